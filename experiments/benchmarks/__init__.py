@@ -1,0 +1,1 @@
+"""Speed, memory and scores beside the peers. Run one with `python -m experiments.benchmarks.NAME`."""

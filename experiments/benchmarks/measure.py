@@ -1,0 +1,67 @@
+"""Timing a command in a process of its own. The caller stays small, as a child inherits its peak."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+ROOT = Path(__file__).parents[2]
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    megabytes: int
+    result: Any  # The JSON on the last line of its output.
+
+
+def measure(*arguments: object) -> Measurement:
+    """Runs this Python with the arguments."""
+    command = [sys.executable, *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        assert process.stdout is not None
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - started
+    if status:
+        raise SystemExit(f"Failed: {' '.join(command)}")
+    megabytes = round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+    return Measurement(seconds, megabytes, json.loads(printed.splitlines()[-1]))
+
+
+def tokenembed(*arguments: object) -> Measurement:
+    """A whole command of ours, start-up included."""
+    return measure(ROOT / "launch.py", *arguments, "--json")
+
+
+def task(name: str, **arguments: Any) -> Measurement:
+    """A function of `tasks.py`."""
+    return measure("-m", "experiments.benchmarks.tasks", name, json.dumps(arguments, default=str))
+
+
+def scores(vectors: Path, benchmarks: str) -> dict[str, float]:
+    found = tokenembed("evaluate", f"--vectors={vectors}", f"--benchmarks={benchmarks}").result
+    return {
+        score["benchmark"]: score["value"]
+        for score in found["scores"]
+        if score["section"] is None and score["metric"] != "3CosMul"
+    }
+
+
+def print_row(*cells: object) -> None:
+    """A row of a Markdown table, as soon as it is known."""
+    print(
+        "|",
+        " | ".join(f"{c:.3f}" if isinstance(c, float) else str(c) for c in cells),
+        "|",
+        flush=True,
+    )
+
+
+def print_header(*names: str) -> None:
+    print_row(*names)
+    print("|" + "---|" * len(names))

@@ -1,0 +1,53 @@
+"""Raw text to tokens and vectors.
+
+Names load on first use, so that importing this package costs nothing and starts no JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Embeddings": "vectors.embeddings",
+    "ReadConfig": "config",
+    "SweepConfig": "sweeps.grid",
+    "Tokenizer": "text.tokenizer",
+    "TokenembedError": "errors",
+    "TokenizerConfig": "config",
+    "TrainConfig": "config",
+    "evaluate": "analysis.evaluation",
+    "load": "vectors.embeddings",
+    "load_tokenizer": "formats.tokenizer_files",
+    "save_tokenizer": "formats.tokenizer_files",
+    "sweep": "sweeps.runner",
+    "train": "training.run",
+    "train_tokenizer": "training.tokenizing",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from tokenembed.analysis.evaluation import evaluate as evaluate
+    from tokenembed.config import ReadConfig as ReadConfig
+    from tokenembed.config import TokenizerConfig as TokenizerConfig
+    from tokenembed.config import TrainConfig as TrainConfig
+    from tokenembed.errors import TokenembedError as TokenembedError
+    from tokenembed.formats.tokenizer_files import load_tokenizer as load_tokenizer
+    from tokenembed.formats.tokenizer_files import save_tokenizer as save_tokenizer
+    from tokenembed.sweeps.grid import SweepConfig as SweepConfig
+    from tokenembed.sweeps.runner import sweep as sweep
+    from tokenembed.text.tokenizer import Tokenizer as Tokenizer
+    from tokenembed.training.run import train as train
+    from tokenembed.training.tokenizing import train_tokenizer as train_tokenizer
+    from tokenembed.vectors.embeddings import Embeddings as Embeddings
+    from tokenembed.vectors.embeddings import load as load
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tokenembed' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tokenembed.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from tokenembed.cli.main import run
+
+run()

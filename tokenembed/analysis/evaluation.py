@@ -1,0 +1,167 @@
+"""Scoring one or more models on benchmarks, over the items that they all cover."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenembed.analysis import statistics
+from tokenembed.analysis.analogies import METHODS, answer_analogies
+from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
+from tokenembed.errors import UsageError
+from tokenembed.files import PathLike
+from tokenembed.text.splitters import normalize_token
+from tokenembed.vectors.basics import cosine
+from tokenembed.vectors.embeddings import Embeddings
+
+DEFAULT_TOP_WORDS = 30_000
+
+
+@dataclass(frozen=True)
+class Score:
+    """`value`, from `low` to `high` at 95%, on the `scored` items. It is None if they are too few."""
+
+    model: str
+    benchmark: str
+    section: str | None  # None is the whole set.
+    metric: str
+    value: float | None
+    low: float | None
+    high: float | None
+    scored: int  # Covered by every model.
+    covered: int  # By this model.
+    total: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`model` minus `other`, on their shared items."""
+
+    model: str
+    other: str
+    benchmark: str
+    metric: str
+    value: float
+    low: float
+    high: float
+    p_value: float
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: list[Score]
+    differences: list[Difference]
+
+
+def evaluate(
+    vectors: Embeddings | Mapping[str, Embeddings],
+    benchmarks: str | Iterable[PathLike] | Sequence[Benchmark] = "",
+    top_words: int = DEFAULT_TOP_WORDS,
+    methods: Sequence[str] = METHODS,
+) -> Evaluation:
+    """Scores one model, or several by name, on files or packaged sets (by default, all of those).
+
+    Analogies are asked and answered among each model's first `top_words` tokens. As in gensim,
+    letter case is folded to the most frequent variant, and items with an unknown word are skipped.
+    """
+    if top_words < 1 or not set(methods) <= set(METHODS):
+        raise UsageError(f"top_words must be at least 1, and methods among {', '.join(METHODS)}.")
+    models = {"model": vectors} if isinstance(vectors, Embeddings) else vectors
+    named = benchmarks if isinstance(benchmarks, str) else list(benchmarks)
+    is_loaded = bool(named) and isinstance(named[0], Benchmark)
+    loaded: list[Benchmark] = named if is_loaded else load_benchmarks(named)  # type: ignore[arg-type,assignment]
+    evaluation = Evaluation([], [])
+    for benchmark in loaded:
+        limit = top_words if benchmark.ratings is None else None
+        found = {name: _look_up(model, benchmark, limit) for name, model in models.items()}
+        covered = {name: rows.min(1) >= 0 for name, (rows, _) in found.items()}
+        shared = np.logical_and.reduce(list(covered.values()))
+        for metric in methods if benchmark.ratings is None else ["Spearman"]:
+            outcomes = {
+                name: _outcomes(models[name].matrix[:limit], rows[shared], groups, metric)
+                for name, (rows, groups) in found.items()
+            }
+            evaluation.scores.extend(_scores(benchmark, metric, outcomes, covered, shared))
+            evaluation.differences.extend(_differences(benchmark, metric, outcomes, shared))
+    return evaluation
+
+
+def headline_scores(vectors: Embeddings, benchmarks: Sequence[Benchmark]) -> dict[str, Score]:
+    """One score for each benchmark: 3CosAdd or Spearman, over the whole set."""
+    scores = evaluate(vectors, benchmarks, methods=["3CosAdd"]).scores if benchmarks else []
+    return {score.benchmark: score for score in scores if score.section is None}
+
+
+def covered_items(vectors: Embeddings, benchmark: Benchmark) -> int:
+    rows, _ = _look_up(vectors, benchmark, DEFAULT_TOP_WORDS if benchmark.ratings is None else None)
+    return int((rows >= 0).all(1).sum())
+
+
+def _look_up(
+    vectors: Embeddings, benchmark: Benchmark, limit: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each item's words (-1 if unknown), and each row's first row in any letter case."""
+    first_rows: dict[str, int] = {}
+    tokens = vectors.tokens[:limit]
+    folded = (normalize_token(token).upper() for token in tokens)
+    groups = np.fromiter((first_rows.setdefault(t, row) for row, t in enumerate(folded)), np.int64)
+    is_subword = vectors.tokenizer is not None and "bpe" in vectors.tokenizer.kind
+
+    def row_of(word: str) -> int:
+        row = None if is_subword else first_rows.get(normalize_token(word).upper())
+        if row is None and vectors.tokenizer is not None:
+            row = vectors.row(word)
+        return -1 if row is None or row >= len(tokens) else row
+
+    rows = {word: row_of(word) for word in set(itertools.chain(*benchmark.items))}
+    width = 4 if benchmark.ratings is None else 2
+    return np.array([rows[word] for item in benchmark.items for word in item], int).reshape(
+        -1, width
+    ), groups
+
+
+def _outcomes(matrix: np.ndarray, rows: np.ndarray, groups: np.ndarray, metric: str) -> np.ndarray:
+    """For each item, its cosine or whether it was answered rightly."""
+    if metric == "Spearman":
+        return cosine(matrix[rows[:, 0]], matrix[rows[:, 1]])
+    answers = answer_analogies(matrix, groups, rows[:, :3], metric)
+    return (answers >= 0) & (groups[answers] == groups[rows[:, 3]])
+
+
+def _scores(
+    benchmark: Benchmark,
+    metric: str,
+    outcomes: dict[str, np.ndarray],
+    covered: dict[str, np.ndarray],
+    shared: np.ndarray,
+) -> Iterable[Score]:
+    sections = np.array(benchmark.sections or [""] * len(shared))
+    for section in [None, *filter(None, dict.fromkeys(sections.tolist()))]:
+        members = np.ones(len(shared), bool) if section is None else sections == section
+        for name, all_outcomes in outcomes.items():
+            outcome = all_outcomes[members[shared]]
+            estimate: tuple[float | None, ...] = (None, None, None)
+            if benchmark.ratings is None and len(outcome):
+                estimate = statistics.accuracy(outcome)
+            elif len(outcome) >= statistics.MIN_PAIRS:
+                estimate = statistics.spearman(outcome, np.array(benchmark.ratings)[shared])
+            value, low, high = estimate
+            counts = len(outcome), int(covered[name][members].sum()), int(members.sum())
+            yield Score(name, benchmark.name, section, metric, value, low, high, *counts)
+
+
+def _differences(
+    benchmark: Benchmark, metric: str, outcomes: dict[str, np.ndarray], shared: np.ndarray
+) -> Iterable[Difference]:
+    for first, second in itertools.combinations(
+        outcomes if shared.sum() >= statistics.MIN_PAIRS else (), 2
+    ):
+        if benchmark.ratings is None:
+            estimate, p_value = statistics.accuracy_difference(outcomes[first], outcomes[second])
+        else:
+            ratings = np.array(benchmark.ratings)[shared]
+            estimate, p_value = statistics.spearman_difference(
+                outcomes[first], outcomes[second], ratings
+            )
+        yield Difference(first, second, benchmark.name, metric, *estimate, p_value)

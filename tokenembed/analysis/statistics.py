@@ -1,0 +1,68 @@
+"""Scores with 95% confidence intervals, and paired tests of their differences."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+_Z = 1.959964
+_RESAMPLES = 1000
+MIN_PAIRS = 3
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def accuracy(is_right: np.ndarray) -> Estimate:
+    """With Wilson's interval."""
+    n, value = len(is_right), float(is_right.mean())
+    center = (value + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
+    margin = _Z * math.sqrt(value * (1 - value) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)
+    return Estimate(value, max(center - margin, 0), min(center + margin, 1))
+
+
+def accuracy_difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float]:
+    """First minus second on the same items, and the p-value of McNemar's exact test."""
+    differences = first.astype(int) - second
+    value, margin = float(differences.mean()), float(_Z * differences.std() / math.sqrt(len(first)))
+    wins, disagreements = int((differences > 0).sum()), int((differences != 0).sum())
+    p_value = float(stats.binomtest(wins, disagreements).pvalue) if disagreements else 1.0
+    return Estimate(value, value - margin, value + margin), p_value
+
+
+def spearman(scores: np.ndarray, ratings: np.ndarray) -> Estimate:
+    """With a bootstrap interval. If either side is constant, the correlation is 0."""
+    return _with_interval(_resampled_spearman(scores, ratings))
+
+
+def spearman_difference(
+    first: np.ndarray, second: np.ndarray, ratings: np.ndarray
+) -> tuple[Estimate, float]:
+    """First minus second, and the two-sided p-value of a paired bootstrap."""
+    differences = _resampled_spearman(first, ratings) - _resampled_spearman(second, ratings)
+    rarer_sign = min((differences[1:] <= 0).sum(), (differences[1:] >= 0).sum())
+    return _with_interval(differences), min(2 * (int(rarer_sign) + 1) / (_RESAMPLES + 1), 1.0)
+
+
+def _with_interval(values: np.ndarray) -> Estimate:
+    low, high = np.quantile(values[1:], [0.025, 0.975])
+    return Estimate(float(values[0]), float(low), float(high))
+
+
+def _resampled_spearman(scores: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    """The sample's correlation, then those of resamples, which depend only on the sample's size."""
+    generator, n = np.random.default_rng(0), len(scores)
+    levels = [np.unique(values, return_inverse=True)[1] for values in (scores, ratings)]
+
+    def correlation(copies: np.ndarray) -> float:
+        ties = [np.bincount(level, copies) for level in levels]
+        x, y = ((t.cumsum() - t / 2 - n / 2)[level] for t, level in zip(ties, levels, strict=True))
+        spread = math.sqrt((copies * x * x).sum() * (copies * y * y).sum())
+        return float((copies * x * y).sum() / spread) if spread else 0.0
+
+    resamples = (np.bincount(generator.integers(n, size=n), minlength=n) for _ in range(_RESAMPLES))
+    return np.array([correlation(np.ones(n)), *map(correlation, resamples)])

@@ -1,0 +1,119 @@
+"""The `embed` command."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenembed.cli import output
+from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
+from tokenembed.cli.queries import RankingFlags
+from tokenembed.cli.streams import read_input, require_one_input, write_npy
+from tokenembed.data.decoding import split_lines
+from tokenembed.options import option
+from tokenembed.reporting import counted, logger, progress
+from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.pooling import POOLINGS, nearest_lines, pool_lines
+
+_SHOWN_COLUMNS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class EmbedFlags(OverwriteFlag, RankingFlags):
+    input: str | None = option(
+        None, "A text file, or - for standard input. Each line gets a vector."
+    )
+    output: str | None = option(None, "The .npy file to write.")
+    query: str | None = option(None, "List the lines of --input that are nearest to this text.")
+    pooling: str = option("mean", "How a line's tokens are weighted.", choices=POOLINGS)
+    unknown: str = option(
+        "skip", "What X does with an unknown token.", choices=("skip", "zero", "error")
+    )
+
+
+@command(
+    EmbedFlags,
+    "--vectors=PATH (TEXT | --input=FILE --output=FILE.npy | --input=FILE --query=TEXT)",
+    (0, ANY_NUMBER),
+)
+def embed(flags: EmbedFlags, arguments: list[str]) -> None:
+    require_one_input(arguments, flags.input)
+    if not flags.input:
+        return _embed_text(flags, flags.open_vectors(), " ".join(arguments))
+    if flags.query is not None:
+        found = nearest_lines(
+            flags.open_vectors(),
+            flags.query,
+            _lines(flags.input, flags),
+            flags.top_k,
+            flags.pooling,
+        )
+        if flags.json:
+            return output.json_document(
+                [dict(zip(("line", "text", "cosine"), hit, strict=True)) for hit in found]
+            )
+        return output.table(
+            [[number, cosine, text] for number, text, cosine in found], ["line", "cosine", "text"]
+        )
+    path = required(flags.output, "output", "the .npy file to write, or pass --query")
+    vectors = flags.open_vectors()
+    pooled = (
+        vector[None] for vector in pool_lines(vectors, _lines(flags.input, flags), flags.pooling)
+    )
+    _report(
+        flags,
+        path,
+        write_npy(path, pooled, np.float32, (vectors.d_model,), flags.overwrite),
+        vectors,
+    )
+
+
+def show_matrix(tokens: list[str], matrix: np.ndarray) -> None:
+    more = ["…"] * (matrix.shape[1] > _SHOWN_COLUMNS)
+    is_whole = bool((matrix == matrix.round()).all() and (abs(matrix) < 1e4).all())
+    rows = matrix[:, :_SHOWN_COLUMNS].astype(int if is_whole else float).tolist()
+    output.table(
+        [[output.shown(token), *row, *more] for token, row in zip(tokens, rows, strict=True)]
+    )
+
+
+def known_tokens(vectors: Embeddings, text: str) -> list[str]:
+    tokens = vectors.tokenize(text)
+    rows = vectors.rows_of(tokens)
+    if unknown := [token for token, row in zip(tokens, rows, strict=True) if row < 0]:
+        if len(unknown) == len(tokens):
+            vectors.embed(text)  # Raises, with a suggestion.
+        logger.warning(f"Skipped {counted(len(unknown), 'unknown token')}: {unknown[:20]}")
+    return [token for token, row in zip(tokens, rows, strict=True) if row >= 0]
+
+
+def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
+    matrix = vectors.embed(text, flags.unknown)  # type: ignore[arg-type]
+    tokens = known_tokens(vectors, text) if flags.unknown == "skip" else vectors.tokenize(text)
+    if flags.output:
+        _report(
+            flags,
+            flags.output,
+            write_npy(flags.output, [matrix], np.float32, (vectors.d_model,), flags.overwrite),
+            vectors,
+        )
+    elif flags.json:
+        output.json_document({"tokens": tokens, "shape": matrix.shape, "matrix": matrix.tolist()})
+    else:
+        output.line(
+            f"X is {len(matrix)} × {vectors.d_model}. For all of it, pass --json or --output=FILE.npy."
+        )
+        show_matrix(tokens, matrix)
+
+
+def _lines(path: str, flags: EmbedFlags) -> Iterator[str]:
+    with progress("Embedding", "lines") as advance:
+        for line in split_lines(read_input(path, flags.encoding), path):
+            yield line
+            advance(1)
+
+
+def _report(flags: EmbedFlags, path: str, rows: int, vectors: Embeddings) -> None:
+    if flags.json:
+        return output.json_document({"output": path, "shape": [rows, vectors.d_model]})
+    output.line(f"Saved {rows:,} × {vectors.d_model} numbers to {path}.")

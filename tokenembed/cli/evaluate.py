@@ -1,0 +1,77 @@
+"""The `evaluate` command."""
+
+import dataclasses
+import math
+
+from tokenembed.analysis import evaluation
+from tokenembed.analysis.benchmarks import PACKAGED, load_benchmarks
+from tokenembed.cli import output
+from tokenembed.cli.flags import command, required
+from tokenembed.cli.queries import VectorFlags
+from tokenembed.files import split_paths
+from tokenembed.options import option
+from tokenembed.vectors.embeddings import load
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvaluateFlags(VectorFlags):
+    vectors: str | None = option(None, "Model folders or vector files, between commas.")
+    benchmarks: str = option(
+        "", f"Files or names between commas. By default: {', '.join(PACKAGED)}."
+    )
+    top_words: int = option(
+        evaluation.DEFAULT_TOP_WORDS,
+        "Analogies use only this many frequent words.",
+        within=(1, math.inf),
+    )
+    sections: bool = option(False, "Show each section of an analogy set. JSON always has them.")
+
+
+@command(EvaluateFlags, "--vectors=PATH[,PATH…] [--benchmarks=FILE_OR_NAME,…]")
+def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
+    paths = split_paths(required(flags.vectors, "vectors", "model folders or vector files"))
+    benchmarks = load_benchmarks(flags.benchmarks, flags.encoding)
+    models = {path: load(path, flags.limit, flags.encoding) for path in paths}
+    result = evaluation.evaluate(models, benchmarks, flags.top_words)
+    if flags.json:
+        return output.json_document({"top_words": flags.top_words, **dataclasses.asdict(result)})
+    columns = slice(None) if len(models) > 1 else slice(1, -1)
+    header = ["model", "benchmark", "metric", "score", "95% interval", "coverage", "shared"]
+    rows = [
+        [
+            score.model,
+            score.benchmark if score.section is None else f"  {score.section}",
+            score.metric,
+            score.value,
+            _interval(score.low, score.high),
+            f"{score.covered:,} of {score.total:,}",
+            score.scored,
+        ][columns]
+        for score in result.scores
+        if flags.sections or score.section is None
+    ]
+    output.table(rows, header[columns])
+    if any(benchmark.ratings is None for benchmark in benchmarks):
+        output.line(
+            f"Analogies are among the first {flags.top_words:,} words. See --top_words and --sections."
+        )
+    if result.differences:
+        output.line()
+        output.table(
+            [
+                [
+                    f"{d.model} - {d.other}",
+                    d.benchmark,
+                    d.metric,
+                    d.value,
+                    _interval(d.low, d.high),
+                    d.p_value,
+                ]
+                for d in result.differences
+            ],
+            ["on shared items", "benchmark", "metric", "difference", "95% interval", "p"],
+        )
+
+
+def _interval(low: float | None, high: float | None) -> str | None:
+    return None if low is None else f"{low:.3f} to {high:.3f}"

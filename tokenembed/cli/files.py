@@ -1,0 +1,124 @@
+"""The commands `export` and `inspect`."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any
+
+from tokenembed.cli import output
+from tokenembed.cli.flags import OverwriteFlag, command, required
+from tokenembed.cli.queries import VectorFlags
+from tokenembed.files import open_bytes, require_existing, require_vacant
+from tokenembed.formats import model2vec
+from tokenembed.formats.checkpoint import CHECKPOINT, read_checkpoint
+from tokenembed.formats.model_folder import MANIFEST, UNFINISHED
+from tokenembed.formats.tokenizer_files import load_tokenizer, starts_like_json
+from tokenembed.formats.vector_files import EXPORTERS
+from tokenembed.options import option
+from tokenembed.text.bpe_tokenizer import BpeTokenizer
+from tokenembed.vectors.basics import parameter_count
+from tokenembed.vectors.embeddings import Embeddings, load
+
+_SHOWN_TOKENS = 10
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportFlags(OverwriteFlag, VectorFlags):
+    format: str = option("word2vec", "The format to write.", choices=tuple(EXPORTERS))
+    output: str | None = option(
+        None, "The file, or for projector and model2vec the folder, to write."
+    )
+
+
+@command(ExportFlags, "--vectors=PATH --format=FORMAT --output=PATH")
+def export(flags: ExportFlags, arguments: list[str]) -> None:
+    path = require_vacant(required(flags.output, "output", "where to write"), flags.overwrite)
+    vectors = flags.open_vectors()
+    vectors.export(path, flags.format, flags.overwrite)
+    if flags.json:
+        return output.json_document(
+            {"output": str(path), "format": flags.format, "shape": vectors.matrix.shape}
+        )
+    output.line(f"Saved {len(vectors):,} vectors to {path}, as {flags.format}.")
+
+
+@command(VectorFlags, "PATH", (0, 1))
+def inspect(flags: VectorFlags, arguments: list[str]) -> None:
+    path = require_existing(
+        arguments[0] if arguments else required(flags.vectors, "vectors", "a path")
+    )
+    places = (path / UNFINISHED / CHECKPOINT, path / CHECKPOINT, path.parent / CHECKPOINT)
+    checkpoint = next((p for p in places if p.is_file() and p.is_relative_to(path)), None)
+    if checkpoint and not (path / MANIFEST).exists():
+        facts = _checkpoint_facts(checkpoint)
+    elif _is_tokenizer(path):
+        facts = _tokenizer_facts(path)
+    else:
+        facts = _vector_facts(load(path, flags.limit, flags.encoding))
+    if flags.json:
+        return output.json_document(facts)
+    rows = []
+    for name, value in facts.items():
+        entries = value.items() if isinstance(value, dict) else [("", value)]
+        rows += [
+            [f"{name}.{key}".rstrip("."), _text(entry)]
+            for key, entry in entries
+            if entry not in (None, "")
+        ]
+    output.table(rows)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return " ".join(output.shown(str(item)) for item in value)
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def _is_tokenizer(path: Path) -> bool:
+    if path.is_dir():
+        holds = {file.name for file in path.iterdir()}
+        return bool(holds & {"tokenizer.json", "vocab.json"}) and not holds & {
+            MANIFEST,
+            model2vec.ARRAYS,
+        }
+    with open_bytes(path) as stream:
+        is_tiktoken = re.match(rb"[A-Za-z0-9+/]{2}== [0-9]+\s", stream.read(64)) is not None
+    return path.name != MANIFEST and (
+        is_tiktoken or path.name == "merges.txt" or starts_like_json(path)
+    )
+
+
+def _checkpoint_facts(path: Path) -> dict[str, Any]:
+    checkpoint = read_checkpoint(path)
+    return {
+        "kind": "checkpoint",
+        "progress": f"{checkpoint.rounds_done} of {checkpoint.rounds} rounds",
+        "arrays": {name: list(array.shape) for name, array in checkpoint.arrays.items()},
+        "config": checkpoint.identity,
+    }
+
+
+def _tokenizer_facts(path: Path) -> dict[str, Any]:
+    tokenizer = load_tokenizer(path)
+    tokens = tokenizer.vocabulary.tokens if tokenizer.vocabulary else ()
+    facts: dict[str, Any] = {
+        "kind": "tokenizer",
+        "tokenizer": tokenizer.kind,
+        "vocab_size": len(tokens),
+    }
+    if isinstance(tokenizer, BpeTokenizer):
+        facts |= {"merges": len(tokenizer.merges), "special_tokens": tokenizer.special_tokens}
+    return facts | {"first_tokens": tokens[:_SHOWN_TOKENS], "last_tokens": tokens[-_SHOWN_TOKENS:]}
+
+
+def _vector_facts(vectors: Embeddings) -> dict[str, Any]:
+    return {
+        "kind": "model" if vectors.info else "vectors",
+        "vocab_size": len(vectors),
+        "d_model": vectors.d_model,
+        "parameters": parameter_count(len(vectors), vectors.d_model),
+        "tokenizer": vectors.tokenizer and vectors.tokenizer.kind,
+        "first_tokens": vectors.tokens[:_SHOWN_TOKENS],
+        "final_loss": vectors.metrics[-1].get("loss") if vectors.metrics else None,
+        **vectors.info,
+    }

@@ -1,0 +1,105 @@
+"""Abseil flags from a command's dataclass, in a private `FlagValues`."""
+
+import dataclasses
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from absl import flags
+
+from tokenembed.errors import UsageError, did_you_mean
+from tokenembed.options import Options, option, value_type
+
+_DEFINERS: dict[type, Callable[..., Any]] = {
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_boolean,
+    str: flags.DEFINE_string,
+}
+
+
+class Command(NamedTuple):
+    action: Callable[[Any, list[str]], None]
+    options: type[Options]
+    usage: str
+    argument_counts: tuple[int, float]  # The fewest and the most.
+
+
+def command(
+    options: type[Options], usage: str, arguments: tuple[int, float] = (0, 0)
+) -> Callable[[Callable[[Any, list[str]], None]], Command]:
+    return lambda action: Command(action, options, usage, arguments)
+
+
+ANY_NUMBER = math.inf
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class JsonFlag(Options):
+    json: bool = option(False, "Print the result as one JSON document.", affects_result=False)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OverwriteFlag(Options):
+    overwrite: bool = option(False, "Replace an output that exists.", affects_result=False)
+
+
+def required(value: str | None, name: str, meaning: str) -> str:
+    if not value:
+        raise UsageError(f"--{name} is missing. Name {meaning}.")
+    return value
+
+
+def parse(command: Command, name: str, argv: Sequence[str]) -> tuple[Options, list[str]]:
+    values = flags.FlagValues()
+    for field in dataclasses.fields(command.options):
+        define = _DEFINERS[value_type(command.options, field.name)]
+        define(field.name, field.default, field.metadata["description"], flag_values=values)
+    try:
+        arguments = values([name, *argv])[1:]
+    except flags.UnrecognizedFlagError as error:
+        hint = did_you_mean(error.flagname.lower(), list(values), prefix="--")
+        raise UsageError(
+            f"{name} has no flag --{error.flagname}.{hint} See {name} --help."
+        ) from None
+    except (flags.Error, UnicodeError) as error:
+        raise UsageError(f"{str(error).removeprefix('ERROR:: ')}. See {name} --help.") from None
+    fewest, most = command.argument_counts
+    if not fewest <= len(arguments) <= most:
+        raise UsageError(
+            f"Got {arguments or 'no arguments'}, but the form is: {name} {command.usage}"
+        )
+    return command.options(**values.flag_values_dict()), arguments
+
+
+def described_flags(command: Command) -> list[tuple[str, str]]:
+    """Each flag with its default, and what it means. The command's own come first."""
+    classes = command.options.__mro__
+    order = [name for options in classes for name in vars(options).get("__annotations__", ())]
+    described = []
+    for field in sorted(
+        dataclasses.fields(command.options), key=lambda field: order.index(field.name)
+    ):
+        if value_type(command.options, field.name) is bool:
+            state = "" if field.default is None else " (on)" if field.default else " (off)"
+            spelling = f"--[no]{field.name}{state}"
+        else:
+            spelling = f"--{field.name}={'…' if field.default in (None, '') else field.default}"
+        choices = (
+            f" One of: {', '.join(field.metadata['choices'])}." if field.metadata["choices"] else ""
+        )
+        described.append((spelling, field.metadata["description"] + choices))
+    return described
+
+
+def help_text(command: Command, name: str, summary: str) -> str:
+    lines = [f"Usage: tokenembed {name} {command.usage}", "", summary, ""]
+    for spelling, meaning in [
+        *described_flags(command),
+        ("--flagfile=…", "Read flags from a file, one a line."),
+    ]:
+        lines += textwrap.wrap(
+            meaning, 100, initial_indent=f"  {spelling:<27} ", subsequent_indent=" " * 30
+        )
+    return "\n".join(lines)

@@ -1,0 +1,99 @@
+"""Finding the command, running it, and turning failures into one line and an exit code."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import tokenembed
+from tokenembed.cli import output
+from tokenembed.cli.flags import Command, help_text, parse
+from tokenembed.errors import TokenembedError, UsageError, did_you_mean
+
+# Each command's module, which is imported only when it runs, and its line in the help.
+COMMANDS = {
+    "train": ("train", "Train vectors on a corpus, or on the demo. This is the default command."),
+    "neighbors": ("queries", "List the tokens nearest to each word."),
+    "similarity": ("queries", "Print the cosine of two words."),
+    "analogy": ("queries", 'Answer a sum such as "king - man + woman".'),
+    "embed": ("embed", "Turn a text into its matrix X, or each line of a file into one vector."),
+    "evaluate": ("evaluate", "Score and compare vectors on analogy and similarity sets."),
+    "sweep": ("sweep", "Train over a grid of flags and seeds, and report the best setting."),
+    "export": ("files", "Write vectors for another tool."),
+    "inspect": ("files", "Say what a model, vector file, tokenizer or checkpoint holds."),
+    "train_tokenizer": ("tokenizers", "Learn a tokenizer from a corpus."),
+    "tokenize": ("tokenizers", "Split a text into tokens and IDs."),
+    "compare_tokenizers": ("tokenizers", "Compare the kinds of tokenizer on held-out text."),
+    "explain": ("explain", "Follow a text through tokens, IDs, one-hot rows and X."),
+}
+_HELP_FLAGS = ("--help", "-h", "-help", "--helpfull", "--helpshort")
+
+
+def run() -> NoReturn:
+    sys.exit(main(sys.argv[1:]))
+
+
+def main(argv: Sequence[str]) -> int:
+    """Runs one command, and gives the exit code."""
+    return reporting_errors(lambda: _dispatch(list(argv)))
+
+
+def find_command(name: str) -> Command:
+    if name not in COMMANDS:
+        hint = did_you_mean(name, COMMANDS) or (
+            f" To train on it, pass --corpus={name}." if os.path.exists(name) else ""
+        )
+        raise UsageError(f"{name!r} is not a command.{hint} See --help.")
+    command: Command = getattr(importlib.import_module(f"tokenembed.cli.{COMMANDS[name][0]}"), name)
+    return command
+
+
+def reporting_errors(action: Callable[[], None]) -> int:
+    try:
+        with output.terminal():
+            action()
+            sys.stdout.flush()
+    except BrokenPipeError:  # As under `| head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except TokenembedError as error:
+        output.note(f"Error: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        output.note(
+            f"Error: {place}{error.strerror or error}. Check the path, its permissions and free space."
+        )
+    except MemoryError:
+        output.note("Error: out of memory. Use a smaller input, or smaller sizes.")
+    except KeyboardInterrupt as interruption:
+        output.note(str(interruption) or "Interrupted.")
+    else:
+        return 0
+    return 1
+
+
+def run_command(command: Command, name: str, summary: str, argv: Sequence[str]) -> None:
+    if any(argument in _HELP_FLAGS for argument in argv):
+        print(help_text(command, name, summary))
+    else:
+        command.action(*parse(command, name, argv))
+
+
+def _dispatch(argv: list[str]) -> None:
+    if argv == ["--version"]:
+        print(f"tokenembed {tokenembed.__version__}")
+        return
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:], "--help"]
+    if len(argv) == 1 and argv[0] in _HELP_FLAGS:
+        print("Usage: tokenembed [COMMAND] --flags\n")
+        output.table([[f"  {name}", summary] for name, (_, summary) in COMMANDS.items()])
+        print("\nFor a command's flags: tokenembed COMMAND --help. Those of train follow.\n")
+    # The command may follow flags of the form --name=value.
+    first = next(
+        (i for i, arg in enumerate(argv) if not (arg.startswith("--") and "=" in arg)), None
+    )
+    name = "train" if first is None or argv[first].startswith("-") else argv.pop(first)
+    run_command(find_command(name), name, COMMANDS[name][1], argv)

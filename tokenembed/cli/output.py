@@ -1,0 +1,137 @@
+"""Results to standard output; notes and progress to standard error. Users' text stays text."""
+
+import contextlib
+import datetime
+import io
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from tokenembed.reporting import Advance, cell_text, logger, progress_listener
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECONDS_BETWEEN_LINES = 10
+
+
+def printable(text: str) -> str:
+    """With escapes for the characters that would steer a terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shown(token: str) -> str:
+    """A token, in quotes if its ends would be invisible."""
+    return token if token and token == token.strip() else f"'{token}'"
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def line(text: str = "") -> None:
+    print(printable(text))
+
+
+def json_document(document: Any) -> None:
+    text = json.dumps(document, ensure_ascii=False, allow_nan=False)
+    print(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+
+
+def table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> None:
+    """Aligned columns, never cut or wrapped. Numbers stand to the right."""
+    lines = [
+        [printable(cell_text(value)) for value in row]
+        for row in ([header, *rows] if header else rows)
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    is_number = [any(isinstance(row[i], int | float) for row in rows) for i in range(len(widths))]
+    for cells in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        aligned = (
+            g + c if right else c + g for c, g, right in zip(cells, gaps, is_number, strict=True)
+        )
+        print("  ".join(aligned).rstrip())
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+
+
+@contextlib.contextmanager
+def terminal() -> Iterator[None]:
+    """Shows the library's notes and progress while the block runs."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    handler, level, propagates = _Notes(), logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    listening = progress_listener.set(_bar if sys.stderr.isatty() else _progress_lines)
+    try:
+        yield
+    finally:
+        progress_listener.reset(listening)
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagates
+
+
+class _Pace:
+    def __init__(self, unit: str, total: float | None, done: float) -> None:
+        self.unit, self.total, self.done = unit, total, done
+        self._first, self._started = done, time.monotonic()
+
+    def __str__(self) -> str:
+        rate = (self.done - self._first) / max(time.monotonic() - self._started, 1e-9)
+        speed = (
+            f"{_short(rate)} {self.unit}/s" if rate >= 1 else f"{rate * 3600:,.0f} {self.unit}/h"
+        )
+        if not (self.total and rate):
+            return f"{_short(self.done)} {self.unit}, {speed}"
+        left = datetime.timedelta(seconds=round((self.total - self.done) / rate))
+        return f"{self.done / self.total:.0%}, {speed}, {left} left"
+
+
+def _short(number: float) -> str:
+    return f"{number / 1e6:,.1f}M" if number >= 1e6 else f"{number:,.0f}"
+
+
+@contextlib.contextmanager
+def _bar(title: str, unit: str, total: float | None, done: float) -> Iterator[Advance]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress
+
+    pace = _Pace(unit, total, done)
+    columns = (title, BarColumn(), "{task.description}")
+    console = Console(stderr=True)
+    with Progress(
+        *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=total, completed=int(done))
+
+        def advance(amount: float) -> None:
+            pace.done += amount
+            bar.update(task, completed=pace.done, description=str(pace))
+
+        yield advance
+
+
+@contextlib.contextmanager
+def _progress_lines(title: str, unit: str, total: float | None, done: float) -> Iterator[Advance]:
+    """A log gets a line now and then, rather than a bar."""
+    pace, shown_at = _Pace(unit, total, done), time.monotonic()
+
+    def advance(amount: float) -> None:
+        nonlocal shown_at
+        pace.done += amount
+        if time.monotonic() - shown_at > _SECONDS_BETWEEN_LINES:
+            shown_at = time.monotonic()
+            note(f"{title}: {pace}")
+
+    yield advance

@@ -1,0 +1,77 @@
+"""The `sweep` command."""
+
+import dataclasses
+
+from tokenembed.cli import output
+from tokenembed.cli.flags import command
+from tokenembed.cli.train import TrainFlags, default_folder
+from tokenembed.config import TrainConfig
+from tokenembed.errors import TokenembedError
+from tokenembed.options import option
+from tokenembed.reporting import counted
+from tokenembed.sweeps import report, runner
+from tokenembed.sweeps.grid import SweepConfig, parse_grid
+from tokenembed.sweeps.trial import Trial
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SweepFlags(SweepConfig, TrainFlags):
+    grid: str = option("", 'Training flags and their values, such as "d_model=50,100;window=2,5".')
+    output_dir: str | None = option(None, "The sweep's folder. By default, one under runs/.")
+    benchmarks: str = option(
+        "",
+        "Sets to score on. By default the packaged ones that the corpus covers, else held-out text.",
+        affects_result=False,
+    )
+    dry_run: bool = option(False, "List the trials and the disk that they need, and train nothing.")
+
+
+def run_sweep(flags: SweepFlags, grid: str) -> None:
+    folder = flags.output_dir or default_folder(flags.corpus, runner.LOCK, "-sweep")
+    call = (flags.corpus, grid, folder, TrainConfig(**flags.values_of(TrainConfig)), flags)
+    if flags.dry_run:
+        return _show_plan(
+            runner.preview(*call), list(dict.fromkeys([*parse_grid(grid), "seed"])), flags.json
+        )
+    result = runner.sweep(*call, overwrite=flags.overwrite)
+    if flags.json:
+        output.json_document(dataclasses.asdict(result) | {"folder": str(folder)})
+    else:
+        output.table(*report.settings_table(result))
+        for line in [
+            "",
+            *result.findings(),
+            f"See {report.REPORT} and {report.RESULTS} in {folder}.",
+        ]:
+            output.line(line)
+    if result.failures:
+        raise TokenembedError(
+            f"{counted(len(result.failures), 'trial')} failed; {report.RESULTS} says why. Running again retries."
+        )
+
+
+@command(SweepFlags, '--corpus=PATH --output_dir=DIR --grid="d_model=50,100;window=2,5" --seeds=3')
+def sweep(flags: SweepFlags, arguments: list[str]) -> None:
+    run_sweep(flags, flags.grid)
+
+
+def _show_plan(trials: list[Trial], axes: list[str], as_json: bool) -> None:
+    rows = [
+        {
+            "trial": trial.folder.name,
+            **{name: getattr(trial.config, name) for name in axes},
+            "parameters": trial.parameters,
+            "status": "done" if trial.is_trained else "to train",
+        }
+        for trial in trials
+    ]
+    needed = runner.disk_bytes(trials)
+    if as_json:
+        return output.json_document({"trials": rows, "disk_bytes": needed})
+    output.table(
+        [[str(v) if k in axes else v for k, v in row.items()] for row in rows], list(rows[0])
+    )
+    output.line(
+        f"{sum(not trial.is_trained for trial in trials)} of {counted(len(trials), 'trial')} to train. They need "
+        f"{needed / 1e6:,.1f} MB of disk, and the encoded corpus needs 4 bytes a token."
+    )

@@ -1,0 +1,151 @@
+"""Every setting of reading, tokenizing and training. Each field is also a flag."""
+
+import codecs
+import io
+import math
+from dataclasses import dataclass
+
+from tokenembed.errors import UsageError
+from tokenembed.options import Options, option
+
+MAX_D_MODEL = 65_536
+MODELS = ("skipgram", "cbow")
+TOKENIZER_KINDS = ("word", "space", "char", "sudachi", "bpe", "byte_bpe")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodingConfig(Options):
+    encoding: str = option("utf-8-sig", "Encoding of text files: any Python codec, such as cp932.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            message = f"--encoding={self.encoding} is unknown. Try utf-8, cp932 or utf-16."
+            raise UsageError(message) from None
+        if codecs.lookup(self.encoding).name == "utf-8":  # A byte order mark is never text.
+            object.__setattr__(self, "encoding", "utf-8-sig")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadConfig(EncodingConfig):
+    """How files become text."""
+
+    text_column: str | None = option(None, "The column or key in CSV, TSV, JSON Lines and Parquet.")
+    csv_quotes: bool = option(True, 'Whether " quotes cells in CSV and TSV, or is plain text.')
+    aozora: bool = option(False, "Remove Aozora Bunko's ruby, notes, header and colophon.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerConfig(Options):
+    """How text becomes tokens."""
+
+    tokenizer: str = option("word", f"{', '.join(TOKENIZER_KINDS)}, or a tokenizer file.")
+    lowercase: bool | None = option(None, "Fold letter case. By default, only `word` does.")
+    vocab_size: int | None = option(
+        None, "Most tokens to keep. By default no cap, and 32,000 for BPE.", within=(1, 10**8)
+    )
+    special_tokens: str = option("", "Tokens to reserve in a BPE vocabulary, between commas.")
+    unknown_token: str | None = option(None, "The token for what a tokenizer has never seen.")
+    bpe_split: str | None = option(
+        None,
+        "The pieces that BPE merges within: `space` drops whitespace (the default for bpe), "
+        "`gpt2` keeps it (the default for byte_bpe).",
+        choices=("space", "gpt2"),
+    )
+    sudachi_mode: str = option("C", "Sudachi's units, from short to long.", choices=("A", "B", "C"))
+    sudachi_form: str = option(
+        "surface", "The form of Sudachi's words.", choices=("surface", "normalized", "dictionary")
+    )
+    threads: int | None = option(
+        None, "CPU threads. By default, all cores.", within=(1, 1024), affects_result=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig(Options):
+    """Where training runs."""
+
+    backend: str = option(
+        "auto",
+        "`kernel` is the fused CPU kernel, `jax` the Flax and optax step, `auto` the faster.",
+        choices=("auto", "kernel", "jax"),
+    )
+    platform: str = option(
+        "auto", "`auto` takes an accelerator if JAX has one.", choices=("auto", "cpu", "gpu", "tpu")
+    )
+    devices: int | None = option(
+        None, "JAX devices, over all hosts. By default, one for each host.", within=(1, 4096)
+    )
+    deterministic: bool = option(False, "On a GPU, use only operations that repeat to the bit.")
+    coordinator: str | None = option(
+        None, "HOST:PORT of process 0, to train on several hosts.", affects_result=False
+    )
+    processes: int = option(1, "How many processes train together.", within=(1, 4096))
+    process_id: int = option(
+        0, "This process's number. Process 0 writes.", within=(0, 4095), affects_result=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
+    """A training run. `None` leaves a value to be chosen for the model, corpus and platform.
+
+    >>> TrainConfig(d_model=128).window
+    5
+    """
+
+    model: str = option("skipgram", "What to train.", choices=MODELS)
+    d_model: int = option(100, "Length of each vector.", within=(1, MAX_D_MODEL))
+    window: int = option(5, "Most context tokens on each side.", within=(1, 1000))
+    epochs: int = option(5, "Passes over the corpus.", within=(1, 100_000))
+    min_count: int = option(5, "Rarer tokens are dropped.", within=(1, math.inf))
+    negatives: int | None = option(
+        None, "Noise tokens for each prediction. By default, tuned by model.", within=(1, 1000)
+    )
+    shared_negatives: int | None = option(
+        None, "Noise tokens drawn for each block of 16 centres; a multiple of 4.", within=(4, 4096)
+    )
+    subsample: float | None = option(
+        None,
+        "Tokens above this frequency are thinned; 0 keeps all. By default, tuned by corpus size.",
+        within=(0, 1),
+    )
+    learning_rate: float | None = option(
+        None,
+        "Rate of the first step. By default, tuned by model and optimizer.",
+        within=(1e-12, 1e12),
+    )
+    optimizer: str = option("sgd", "Applied to touched rows.", choices=("sgd", "adagrad", "adam"))
+    schedule: str = option(
+        "linear", "How the rate falls.", choices=("linear", "cosine", "constant")
+    )
+    step_tokens: int | None = option(
+        None, "Tokens in each step. By default, chosen for the platform.", within=(16, 1 << 22)
+    )
+    holdout: float = option(
+        0.0, "Share of the corpus to keep out of training, for scoring.", within=(0, 0.5)
+    )
+    seed: int = option(0, "The only source of chance.", within=(0, 2**63 - 1))
+    benchmarks: str = option(
+        "",
+        "Files or names of sets to score after each epoch, between commas.",
+        affects_result=False,
+    )
+    checkpoint_seconds: float = option(
+        60.0, "Time between checkpoints.", within=(0, math.inf), affects_result=False
+    )
+    cache_dir: str | None = option(
+        None, "A folder that keeps encoded corpora for later runs.", affects_result=False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.shared_negatives or 0) % 4:
+            raise UsageError(f"--shared_negatives={self.shared_negatives}: use a multiple of 4.")
+        if self.process_id >= self.processes or (self.processes > 1) != bool(self.coordinator):
+            raise UsageError(
+                "Several hosts need --coordinator=HOST:PORT, --processes=N above 1, "
+                "and --process_id below N."
+            )

@@ -1,0 +1,63 @@
+"""Bytes to text, a block at a time, with errors that name the line."""
+
+import codecs
+import io
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+from tokenembed.errors import InputError
+from tokenembed.files import PathLike, open_bytes
+
+BLOCK_BYTES = 1 << 20
+MAX_RECORD_LENGTH = 1 << 26
+
+
+class BinaryFileError(InputError):
+    """A file that holds no text, or none in the encoding given."""
+
+
+def decode_blocks(
+    stream: IO[bytes], name: str, encoding: str, verbatim: bool = False, errors: str = "strict"
+) -> Iterator[str]:
+    """The text of a stream. Unless `verbatim`, every line ends in LF and binary data is refused."""
+    decoder = io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder(encoding)(errors), not verbatim
+    )
+    fix = "Name its encoding, as with --encoding=cp932 (Shift_JIS) or --encoding=utf-16."
+    lines = 0
+    at_start = not verbatim
+    while True:
+        block = stream.read(BLOCK_BYTES)
+        try:
+            text = decoder.decode(block, final=not block)
+        except UnicodeError as error:
+            if at_start and b"\0" in block:
+                raise BinaryFileError(f"{name}: binary, or not {encoding} text. {fix}") from None
+            line = lines + block[: getattr(error, "start", 0)].count(b"\n") + 1
+            raise InputError(f"{name}, line {line}: not {encoding} text. {fix}") from None
+        if at_start and text.count("\0", 0, 4096) * 10 > len(text[:4096]):
+            raise BinaryFileError(f"{name}: binary, or not {encoding} text. {fix}")
+        at_start = False
+        lines += block.count(b"\n")
+        yield text
+        if not block:
+            return
+
+
+def split_lines(blocks: Iterable[str], name: str) -> Iterator[str]:
+    """Each line, without its LF. Unlike `str.splitlines`, U+2028 and U+0085 end no line."""
+    held = ""
+    for block in blocks:
+        *lines, held = (held + block).split("\n")
+        yield from lines
+        if len(held) > MAX_RECORD_LENGTH:
+            raise InputError(
+                f"{name}: a line has over {MAX_RECORD_LENGTH:,} characters. Break it into lines."
+            )
+    if held:
+        yield held
+
+
+def read_lines(path: PathLike, encoding: str = "utf-8-sig") -> Iterator[str]:
+    with open_bytes(path) as stream:
+        yield from split_lines(decode_blocks(stream, str(path), encoding), str(path))

@@ -1,0 +1,153 @@
+"""The encoded corpus: token IDs on disk, which every epoch and every trial reads."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tokenembed.errors import InputError
+from tokenembed.files import json_bytes, read_json
+from tokenembed.reporting import counted, logger
+from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk
+from tokenembed.text.vocabulary import Vocabulary
+
+LINE_BREAK = -1
+MAX_TOKEN_LENGTH = 10_000
+_DROPPED = -2
+_BLOCK_IDS = 1 << 20
+_HELD_OUT_SPAN = 64
+_GOLDEN_RATIO = 0.6180339887498949
+
+
+@dataclass(frozen=True)
+class EncodedCorpus:
+    """`ids.bin` holds int32 IDs, with one LINE_BREAK after each line that has tokens.
+
+    IDs number all the distinct tokens by falling count, so that the vocabulary for any `min_count`
+    is a prefix of `tokens`.
+    """
+
+    folder: Path
+    tokens: list[str]
+    counts: np.ndarray
+    length: int
+    fingerprint: str
+    holdout: float = 0.0  # The share of spans that training sees as line breaks.
+
+    @property
+    def ids_path(self) -> Path:
+        return self.folder / "ids.bin"
+
+    def blocks(self, size: int = _BLOCK_IDS, held_out: bool = False) -> Iterator[np.ndarray]:
+        """The IDs to train on, or those that are `held_out`, with line breaks in place of the rest."""
+        for start in range(0, self.length, size):
+            ids = np.fromfile(self.ids_path, np.int32, size, offset=4 * start)
+            self.hide(ids, start, held_out)
+            yield ids
+
+    def hide(self, ids: np.ndarray, start: int, held_out: bool = False) -> None:
+        """Overwrites the other part's IDs, in `ids` that were read from position `start` on."""
+        if self.holdout or held_out:
+            spans = np.arange(start, start + len(ids)) // _HELD_OUT_SPAN + 1
+            is_held_out = spans * _GOLDEN_RATIO % 1 < self.holdout  # Even, but not periodic.
+            ids[is_held_out != held_out] = LINE_BREAK
+
+    def vocabulary_size(self, min_count: int, max_size: int | None = None) -> int:
+        return min(int((self.counts >= min_count).sum()), max_size or len(self.tokens))
+
+    def vocabulary(self, name: str, min_count: int, max_size: int | None = None) -> Vocabulary:
+        total, distinct = int(self.counts.sum()), len(self.tokens)
+        if not total:
+            raise InputError(f"{name}: no tokens were found. Check that it has text.")
+        size = self.vocabulary_size(min_count, max_size)
+        if not size:
+            raise InputError(
+                f"{name}: --min_count={min_count} removes all {counted(distinct, 'distinct token')} "
+                f"({total:,} in all). Lower it: the most frequent has a count of {self.counts[0]}."
+            )
+        logger.info(
+            f"Read {counted(total, 'token')} in {counted(self.length - total, 'line')}. "
+            f"Kept {size:,} of {distinct:,} distinct tokens; "
+            f"dropped {self.counts[size:].sum():,} occurrences of the rarer ones."
+        )
+        return Vocabulary(tuple(self.tokens[:size]), tuple(self.counts[:size].tolist()))
+
+
+def write_encoded(chunks: Iterable[NumberedChunk], folder: Path) -> EncodedCorpus:
+    """Streams the chunks to disk, then renumbers them there by frequency."""
+    with open(folder / "ids.bin", "w+b") as stream:
+        first_seen: dict[str, int] = {}
+        counts = np.zeros(0, np.int64)
+        for ids in _merged(chunks, first_seen):
+            stream.write(ids.data)
+            chunk_counts = np.bincount(ids + 1, minlength=len(first_seen) + 1)[1:]
+            chunk_counts[: len(counts)] += counts
+            counts = chunk_counts
+        length = stream.tell() // 4
+
+        order = np.argsort(-counts, kind="stable")
+        renumbered = np.full(len(order) + 1, LINE_BREAK, np.int32)  # The last is LINE_BREAK's.
+        renumbered[order] = np.arange(len(order))
+        order = order[: np.count_nonzero(counts)]
+        tokens = np.array(list(first_seen), object)[order].tolist()
+        digest = hashlib.sha256(json.dumps(tokens).encode())
+        stream.seek(0)
+        while block := stream.read(4 * _BLOCK_IDS):
+            ids = renumbered.take(np.frombuffer(block, np.int32))
+            stream.seek(-len(block), os.SEEK_CUR)
+            stream.write(ids.data)
+            digest.update(ids.data)
+    return EncodedCorpus(folder, tokens, counts[order], length, digest.hexdigest())
+
+
+def _merged(chunks: Iterable[NumberedChunk], first_seen: dict[str, int]) -> Iterator[np.ndarray]:
+    """Gives equal tokens one ID, which it records in `first_seen`, and drops blank lines."""
+
+    def token_id(token: str) -> int:
+        if token == LINE_BREAK_TOKEN:
+            return LINE_BREAK
+        if not 0 < len(token) <= MAX_TOKEN_LENGTH:
+            return _DROPPED
+        return first_seen.setdefault(token, len(first_seen))
+
+    id_of_number = np.empty(0, np.int32)
+    previous, dropped = LINE_BREAK, 0
+    for numbers, new_tokens in chunks:
+        id_of_number = np.append(id_of_number, np.fromiter(map(token_id, new_tokens), np.int32))
+        ids = id_of_number.take(numbers)
+        if ids.min(initial=0) == _DROPPED:
+            dropped += int(np.count_nonzero(ids == _DROPPED))
+            ids = ids[ids != _DROPPED]
+        if len(ids):
+            is_break = np.append(previous, ids) == LINE_BREAK
+            previous = ids[-1]
+            repeated = is_break[1:] & is_break[:-1]
+            yield ids[~repeated] if repeated.any() else ids
+    if previous != LINE_BREAK:
+        yield np.array([LINE_BREAK], np.int32)
+    if dropped:
+        logger.warning(
+            f"Dropped {dropped:,} tokens: empty, or over {MAX_TOKEN_LENGTH:,} characters."
+        )
+
+
+def save_index(corpus: EncodedCorpus) -> None:
+    index = {
+        "length": corpus.length,
+        "fingerprint": corpus.fingerprint,
+        "tokens": corpus.tokens,
+        "counts": corpus.counts.tolist(),
+    }
+    (corpus.folder / "index.json").write_bytes(json_bytes(index, indent=None))
+
+
+def open_encoded(folder: Path) -> EncodedCorpus:
+    index = read_json(folder / "index.json")
+    corpus = EncodedCorpus(folder, **{**index, "counts": np.array(index["counts"], np.int64)})
+    if corpus.ids_path.stat().st_size != 4 * corpus.length:
+        raise InputError(f"{corpus.ids_path} is cut short. Delete {folder}, and run again.")
+    return corpus

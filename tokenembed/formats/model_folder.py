@@ -1,0 +1,70 @@
+"""The model folder: safetensors and JSON, readable with NumPy alone."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from tokenembed.data.decoding import read_lines
+from tokenembed.errors import InputError
+from tokenembed.files import (
+    PathLike,
+    atomic_folder,
+    json_bytes,
+    json_lines_bytes,
+    read_json,
+    require_version,
+    write_file,
+)
+from tokenembed.formats.arrays import read_arrays, write_arrays
+from tokenembed.formats.stored import StoredVectors
+from tokenembed.formats.tokenizer_files import load_tokenizer, save_tokenizer
+
+VERSION = 1
+MANIFEST = "model.json"
+METRICS = "metrics.jsonl"
+UNFINISHED = "unfinished-run"  # Beside the model's files, while it trains.
+_ARRAYS, _VOCABULARY, _TOKENIZER = "vectors.safetensors", "vocabulary.json", "tokenizer.json"
+
+
+def write_model(vectors: StoredVectors, path: PathLike, overwrite: bool = False) -> None:
+    counts = None if vectors.counts is None else vectors.counts.tolist()
+    has_tokenizer = vectors.tokenizer is not None
+    manifest = {"format": "tokenembed", "version": VERSION, "has_tokenizer": has_tokenizer}
+    with atomic_folder(path, overwrite, marker=MANIFEST) as folder:
+        write_arrays(folder / _ARRAYS, {"embeddings": vectors.matrix, **vectors.other_arrays})
+        write_file(
+            folder / _VOCABULARY, json_bytes({"tokens": vectors.tokens, "counts": counts}, None)
+        )
+        if vectors.tokenizer is not None:
+            save_tokenizer(vectors.tokenizer, folder / _TOKENIZER)
+        write_file(folder / METRICS, json_lines_bytes(vectors.metrics))
+        write_file(folder / MANIFEST, json_bytes(manifest | vectors.info))
+
+
+def read_model(folder: Path) -> StoredVectors:
+    info = read_json(folder / MANIFEST)
+    if not isinstance(info, dict) or info.pop("format", None) != "tokenembed":
+        raise InputError(f"{folder / MANIFEST}: not a tokenembed model. Check the path.")
+    require_version(folder / MANIFEST, info.pop("version", None), VERSION)
+    arrays, _ = read_arrays(folder / _ARRAYS)
+    vocabulary = read_json(folder / _VOCABULARY)
+    tokenizer = load_tokenizer(folder / _TOKENIZER) if info.pop("has_tokenizer", True) else None
+    lines = list(read_lines(folder / METRICS)) if (folder / METRICS).exists() else []
+    try:
+        tokens, matrix = vocabulary["tokens"], arrays.pop("embeddings")
+        counts = None if vocabulary["counts"] is None else np.array(vocabulary["counts"], np.int64)
+        "".join(tokens).encode()
+        shapes = (
+            (len(tokens),),
+            matrix.shape[:-1],
+            (len(tokens),) if counts is None else counts.shape,
+        )
+        if len(set(shapes)) > 1 or matrix.dtype != np.float32:
+            raise ValueError(f"{len(tokens):,} tokens for {matrix.dtype} vectors of {matrix.shape}")
+        metrics = [json.loads(line) for line in lines if line]
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{folder}: its files are damaged or mixed up ({error}). Restore them."
+        ) from None
+    return StoredVectors(tokens, matrix, tokenizer, counts, arrays, info, metrics)

@@ -1,0 +1,103 @@
+"""Opening vectors in any format that we read, and exporting them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from xopen import xopen
+
+from tokenembed.config import EncodingConfig
+from tokenembed.errors import InputError, UsageError, did_you_mean
+from tokenembed.files import PathLike, atomic_file, atomic_folder, open_bytes, require_existing
+from tokenembed.formats import model2vec, model_folder, npz, word2vec
+from tokenembed.formats.escaping import escape_tokens
+from tokenembed.formats.stored import StoredVectors
+
+_FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
+
+
+def read_vectors(
+    path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig"
+) -> StoredVectors:
+    """The format is told by the content. `limit` keeps the first rows only."""
+    if limit is not None and limit < 1:
+        raise UsageError(f"--limit={limit}: read at least 1 row.")
+    path = require_existing(path)
+    if path.name in (model_folder.MANIFEST, "vectors.safetensors", model2vec.ARRAYS):
+        path = path.parent
+    if path.is_dir():
+        return _read_folder(path, limit)
+    with open_bytes(path) as stream:
+        head = stream.read(4)
+    if head.startswith(b"PK\x03\x04"):
+        return npz.read_npz(path, limit)
+    if head[:1] == b"\x80" and head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05"):
+        raise InputError(
+            f"{path}: a pickle, which could run code. If it is gensim's, export it there with "
+            "save_word2vec_format."
+        )
+    if head == _FASTTEXT_MAGIC:
+        raise InputError(f"{path}: a fastText model. Give its .vec file.")
+    return word2vec.read_word2vec(path, limit, EncodingConfig(encoding=encoding).encoding)
+
+
+def _read_folder(folder: Path, limit: int | None) -> StoredVectors:
+    if (folder / model_folder.MANIFEST).exists():
+        model = model_folder.read_model(folder)
+        if limit is None:
+            return model
+        counts = None if model.counts is None else model.counts[:limit]
+        first_rows = {
+            "tokens": model.tokens[:limit],
+            "matrix": model.matrix[:limit],
+            "counts": counts,
+        }
+        return dataclasses.replace(model, **first_rows, other_arrays={})  # type: ignore[arg-type]
+    if (folder / model2vec.ARRAYS).exists():
+        return model2vec.read_model2vec(folder, limit)
+    if (folder / model_folder.UNFINISHED).exists():
+        raise InputError(f"{folder}: its training has not finished. Run the train command again.")
+    raise InputError(f"{folder}: the folder holds no {model_folder.MANIFEST}. Check the path.")
+
+
+def _to_file(write: Callable[[StoredVectors, BinaryIO], None]) -> Callable[..., None]:
+    def export(vectors: StoredVectors, path: PathLike, overwrite: bool) -> None:
+        compression = Path(path).suffix.lower().lstrip(".")
+        with atomic_file(path, overwrite) as stream:
+            if compression not in ("gz", "bz2", "xz", "zst"):
+                return write(vectors, stream)
+            if write is npz.write_npz:
+                raise UsageError(f"{path}: npz is an archive already. End the name in .npz.")
+            with xopen(stream, "wb", threads=0, format=compression) as compressed:
+                write(vectors, compressed)
+
+    return export
+
+
+def _write_projector(vectors: StoredVectors, path: PathLike, overwrite: bool) -> None:
+    """TensorFlow's Embedding Projector takes a single column of labels without a header."""
+    labels = "".join(f"{token}\n" for token in escape_tokens(vectors.tokens))
+    with atomic_folder(path, overwrite) as folder:
+        np.savetxt(folder / "vectors.tsv", vectors.matrix, "%.9g", delimiter="\t")
+        (folder / "metadata.tsv").write_bytes(labels.encode())
+
+
+EXPORTERS: dict[str, Callable[..., None]] = {
+    "word2vec": _to_file(word2vec.write_text),
+    "word2vec_binary": _to_file(word2vec.write_binary),
+    "glove": _to_file(functools.partial(word2vec.write_text, header=False)),
+    "npz": _to_file(npz.write_npz),
+    "projector": _write_projector,
+    "model2vec": model2vec.write_model2vec,
+}
+
+
+def export_vectors(vectors: StoredVectors, path: PathLike, format: str, overwrite: bool) -> None:
+    if format not in EXPORTERS:
+        raise UsageError(
+            f"--format={format}: choose one of {', '.join(EXPORTERS)}.{did_you_mean(format, EXPORTERS)}"
+        )
+    EXPORTERS[format](vectors, path, overwrite)

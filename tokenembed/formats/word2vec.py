@@ -1,0 +1,219 @@
+"""word2vec's text and binary files. GloVe's and fastText's `.vec` files are its text format."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from tokenembed.data.decoding import BLOCK_BYTES, decode_blocks, split_lines
+from tokenembed.data.encoded import MAX_TOKEN_LENGTH
+from tokenembed.errors import InputError
+from tokenembed.files import open_bytes
+from tokenembed.formats.escaping import escape_tokens, unescape_tokens
+from tokenembed.formats.stored import StoredVectors, from_foreign, require_shape
+from tokenembed.reporting import counted, logger
+
+_HEADER = re.compile(r"\s*([0-9]{1,30})[ \t]+([0-9]{1,30})\s*")
+_NUMBER = re.compile(
+    r"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf)", re.IGNORECASE
+)
+_BATCH_CHARACTERS = 1 << 22
+_MAX_TITLE_LINES = 10
+
+Batch = tuple[list[str], np.ndarray]
+
+
+def write_text(vectors: StoredVectors, stream: BinaryIO, header: bool = True) -> None:
+    """Nine digits give every float32 back exactly."""
+    rows, d_model = vectors.matrix.shape
+    if header:
+        stream.write(f"{rows} {d_model}\n".encode())
+    numbers = " %.9g" * d_model if d_model > 1 else " %.8e"  # "2 1" would look like a header.
+    for token, row in zip(escape_tokens(vectors.tokens), vectors.matrix, strict=True):
+        stream.write(f"{token}{numbers % tuple(row.tolist())}\n".encode())
+
+
+def write_binary(vectors: StoredVectors, stream: BinaryIO) -> None:
+    stream.write("{} {}\n".format(*vectors.matrix.shape).encode())
+    for token, row in zip(escape_tokens(vectors.tokens), vectors.matrix, strict=True):
+        stream.write(token.encode() + b" " + row.astype("<f4").tobytes() + b"\n")
+
+
+def read_word2vec(path: Path, limit: int | None, encoding: str) -> StoredVectors:
+    """Text or binary, told by the content. Memory follows the rows found, never the header."""
+    name = str(path)
+    with open_bytes(path) as stream:
+        read = _binary_batches if _is_binary(stream.read(BLOCK_BYTES)) else _text_batches
+    tokens: list[str] = []
+    data = bytearray()
+    with open_bytes(path) as stream:
+        for batch_tokens, rows in read(stream, name, encoding, limit):
+            tokens += batch_tokens
+            data += rows.tobytes()
+            require_shape(name, len(tokens), rows.shape[1])
+    matrix = np.frombuffer(data, "<f4").reshape(len(tokens), -1 if tokens else 0)
+    return from_foreign(name, unescape_tokens(_mended(tokens, name, encoding), name), matrix)
+
+
+def _is_binary(head: bytes) -> bool:
+    header, _, body = head.partition(b"\n")
+    if not (found := _HEADER.fullmatch(header.decode("latin-1"))):
+        return False
+    first_row = body.lstrip(b"\r\n").partition(b"\n")[0].decode("latin-1").split()
+    numbers = first_row[1:][-max(int(found[2]), 1) :]
+    if numbers and len(numbers) == int(found[2]) and all(map(_NUMBER.fullmatch, numbers)):
+        return len(numbers) == 1 and len(numbers[0]) < 4 and b"\0" in body
+    has_controls = re.search(rb"[\x00-\x08\x0e-\x1f]", body) is not None
+    return has_controls or re.search(rb"\S[ \t]+[-+]?[0-9.]+[ \t]+[-+]?[0-9]", body) is None
+
+
+def _mended(tokens: list[str], name: str, encoding: str) -> list[str]:
+    """word2vec.c cuts long words, even inside a character."""
+    undecoded = re.compile("[\ud800-\udfff]+")
+    if not undecoded.search("".join(tokens)):
+        return tokens
+    broken = [row for row, token in enumerate(tokens) if undecoded.search(token)]
+    inside = [
+        row
+        for row in broken
+        if not re.fullmatch("[^\ud800-\udfff]*[\udcc2-\udcf4][\udc80-\udcbf]{0,2}", tokens[row])
+    ]
+    if len(inside) * 100 > len(tokens):
+        raise InputError(
+            f"{name}, row {inside[0] + 1}: the token is not {encoding} text. "
+            "Name the file's encoding, as with --encoding=cp932 or --encoding=latin-1."
+        )
+    logger.warning(
+        f"{name}: {counted(len(broken), 'token')} had a broken character, now written \ufffd."
+    )
+    return [undecoded.sub("\ufffd", token) for token in tokens]
+
+
+def _note_count(name: str, claimed: int | None, found: int, limit: int | None) -> None:
+    if found and claimed is not None and claimed != found and found != limit:
+        logger.warning(
+            f"{name}: the header says {claimed:,} rows, but there are {found:,}. Read those."
+        )
+
+
+def _binary_batches(
+    stream: BinaryIO, name: str, encoding: str, limit: int | None
+) -> Iterator[Batch]:
+    claimed, d_model = map(int, stream.readline().decode("latin-1").split())
+    require_shape(name, claimed, d_model)
+    encoding = encoding.removesuffix("-sig")
+    held, count, size = b"", 0, 4 * d_model
+    while count != limit and (block := stream.read(BLOCK_BYTES)):
+        held += block
+        tokens, rows, start = [], [], 0
+        while count != limit and 0 <= (space := held.find(b" ", start)) < len(held) - size:
+            tokens.append(held[start:space].lstrip(b"\r\n").decode(encoding, "surrogateescape"))
+            start = space + 1 + size
+            rows.append(held[space + 1 : start])
+            count += 1
+        held = held[start:]
+        yield tokens, np.frombuffer(b"".join(rows), "<f4").reshape(-1, d_model)
+        if len(held) > size + 4 * MAX_TOKEN_LENGTH + 2:
+            break
+    if held.strip() and count != limit:
+        raise InputError(
+            f"{name}: cut short or damaged in row {count + 1:,} of {claimed:,}. Fetch it again."
+        )
+    _note_count(name, claimed, count, limit)
+
+
+def _text_batches(stream: BinaryIO, name: str, encoding: str, limit: int | None) -> Iterator[Batch]:
+    last_character = ""
+
+    def blocks() -> Iterator[str]:
+        nonlocal last_character
+        for block in decode_blocks(stream, name, encoding, errors="surrogateescape"):
+            last_character = block[-1:] or last_character
+            yield block.replace("\t", " ")
+
+    lines = ((n, line) for n, line in enumerate(split_lines(blocks(), name), 1) if line.strip(" "))
+    head = list(itertools.islice(lines, _MAX_TITLE_LINES))
+    claimed, d_model, first = _read_head(head, name)
+    rows = itertools.islice(itertools.chain(head[first:], lines), limit)
+    count = 0
+    while batch := list(itertools.islice(rows, _BATCH_CHARACTERS // (10 * d_model) + 1)):
+        count += len(batch)
+        yield _parse_batch(batch, d_model, name)
+    if claimed is not None and count < claimed and count != limit and last_character != "\n":
+        raise InputError(f"{name}: cut short in row {count:,} of {claimed:,}. Fetch it again.")
+    _note_count(name, claimed, count, limit)
+
+
+def _fields(line: str) -> list[str]:
+    return [field for field in line.split(" ") if field]  # U+3000 and the like belong to tokens.
+
+
+def _trailing_numbers(line: str) -> int:
+    fields = _fields(line)[0 if line[0] == " " and _NUMBER.fullmatch(_fields(line)[0]) else 1 :]
+    return sum(1 for _ in itertools.takewhile(_NUMBER.fullmatch, reversed(fields)))
+
+
+def _read_head(head: list[tuple[int, str]], name: str) -> tuple[int | None, int, int]:
+    """The header's count of rows, the numbers in a row, and where in `head` the rows start."""
+    widths = [_trailing_numbers(line) for _, line in head]
+    usual = max(reversed(widths), key=lambda width: widths.count(width) * (width > 0), default=0)
+    for start, (_, line) in enumerate(head):
+        header = _HEADER.fullmatch(line)
+        if header or widths[start] * 2 > usual:
+            break
+    else:
+        raise InputError(
+            f"{name}: found no rows of a token and its numbers, between spaces. "
+            "Give a model folder, or word2vec, GloVe, .vec, npz or model2vec vectors."
+        )
+    if start:
+        logger.info(f"{name}: skipped {counted(start, 'line')} above the vectors.")
+    if not header:
+        d_model = max(widths[start:], key=widths.count)
+        require_shape(name, 1, d_model)
+        return None, d_model, start
+    claimed, d_model = int(header[1]), int(header[2])
+    require_shape(name, claimed, d_model)
+    below = widths[start + 1 :]
+    if len(below) > 1 and set(below) == {usual} and 0 < usual != d_model:
+        logger.warning(f"{name}: the header says {d_model} numbers a row, but there are {usual}.")
+        d_model = usual
+    return claimed, d_model, start + 1
+
+
+def _parse_batch(batch: list[tuple[int, str]], d_model: int, name: str) -> Batch:
+    tokens, _, numbers = zip(*(line.partition(" ") for _, line in batch), strict=True)
+    try:
+        if all(tokens) and all(map(str.strip, numbers)):
+            rows = np.loadtxt(numbers, np.float32, comments=None, ndmin=2)
+            if rows.shape == (len(batch), d_model):
+                return list(tokens), rows
+    except ValueError:
+        pass  # Some row is unusual, or wrong.
+    parsed = [_parse_row(line, d_model, f"{name}, line {number}") for number, line in batch]
+    with np.errstate(over="ignore"):
+        return [token for token, _ in parsed], np.array([row for _, row in parsed]).astype(
+            np.float32
+        )
+
+
+def _parse_row(line: str, d_model: int, place: str) -> tuple[str, list[float]]:
+    """The plain reader of a row. A token may hold spaces, or be one."""
+    fields = _fields(line)
+    words, numbers = fields[:-d_model], fields[-d_model:]
+    if (
+        len(numbers) == d_model
+        and (words or line[0] == " ")
+        and not any(map(_NUMBER.fullmatch, words[1:]))
+    ):
+        try:
+            return " ".join(words) or " ", [float(number) for number in numbers]
+        except ValueError:
+            pass
+    raise InputError(
+        f"{place}: expected a token and {d_model} numbers, but found {_trailing_numbers(line)}. "
+        "Mend the line, or fetch the file again if it was cut short."
+    )

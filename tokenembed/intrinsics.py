@@ -1,0 +1,74 @@
+"""Machine operations that Numba lacks: prefetching, unaligned words and atomic counters."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+def operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Makes a Numba function of `emit(builder, *arguments)`; arrays arrive as Numba's structs."""
+
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def type_call(typing_context: Any, *arguments: Any) -> Any:
+            def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+                unpacked = [
+                    context.make_array(kind)(context, builder, value)
+                    if isinstance(kind, types.Array)
+                    else context.cast(builder, value, kind, types.intp)
+                    if isinstance(kind, types.Integer)
+                    else value
+                    for kind, value in zip(
+                        arguments, cgutils.unpack_tuple(builder, values[0]), strict=True
+                    )
+                ]
+                value = emit(builder, *unpacked)
+                return context.get_dummy_value() if result is types.void else value
+
+            return result(types.StarArgTuple.from_types(arguments)), generate
+
+        return intrinsic(type_call)
+
+    return define
+
+
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _prefetch(for_writing: bool) -> Callable[..., None]:
+    def emit(builder: Any, array: Any, flat_index: Any) -> None:
+        address = builder.bitcast(builder.gep(array.data, [flat_index]), cgutils.voidptr_t)
+        writes, keep_in_all_levels, is_data = map(ir.IntType(32), (int(for_writing), 3, 1))
+        call(
+            builder, "llvm.prefetch.p0", ir.VoidType(), address, writes, keep_in_all_levels, is_data
+        )
+
+    return operation(types.void)(emit)
+
+
+# Each takes an array and any flat index, and starts to bring that cache line to this core.
+prefetch = _prefetch(for_writing=False)
+prefetch_to_write = _prefetch(for_writing=True)
+
+
+@operation(types.uint64)
+def eight_bytes(builder: Any, data: Any, index: Any) -> Any:
+    """data[index : index + 8] as one little-endian number, with no bounds check."""
+    address = builder.bitcast(builder.gep(data.data, [index]), ir.IntType(64).as_pointer())
+    return builder.load(address, align=1)
+
+
+@operation(types.int64)
+def atomic_add(builder: Any, counters: Any, index: Any, amount: Any) -> Any:
+    """Adds to an int64 that threads share, and gives its old value."""
+    return builder.atomic_rmw("add", builder.gep(counters.data, [index]), amount, "acq_rel")
+
+
+@operation(types.int64)
+def atomic_read(builder: Any, counters: Any, index: Any) -> Any:
+    return builder.load_atomic(builder.gep(counters.data, [index]), "acquire", 8)

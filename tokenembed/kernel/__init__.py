@@ -1,0 +1,1 @@
+"""The fused CPU kernel: word2vec's SGD step, compiled by Numba."""

@@ -1,0 +1,72 @@
+"""Subsampling, blocks and noise, computed on the device."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from tokenembed.data.blocks import BlockShape
+from tokenembed.data.rounds import Round
+from tokenembed.data.sampling import BLOCK_LENGTH, SamplingTables, pair_distances, window_weights
+
+
+class Block(NamedTuple):
+    """16 centres with a window of tokens on each side, and noise that they all share."""
+
+    tokens: Array  # (16 + 2 * window,)
+    lines: Array  # Each token's line, or -1 for padding.
+    noise: Array  # (shared_negatives,)
+    reaches: Array  # (16,): a window for each centre, drawn from 1…window.
+
+    @property
+    def window(self) -> int:
+        return (len(self.tokens) - BLOCK_LENGTH) // 2
+
+    @property
+    def centers(self) -> Array:
+        return self.tokens[self.window : -self.window]
+
+    def pair_weights(self) -> Array:
+        """(tokens, centres): the chance that a shrinking window covers a pair; 0 across lines."""
+        return jnp.where(self._same_line(), window_weights(self.window), 0)
+
+    def within_reach(self) -> Array:
+        """(tokens, centres): whether the window that was drawn covers a pair."""
+        distances = pair_distances(self.window)
+        return self._same_line() & (distances > 0) & (distances <= self.reaches)
+
+    def _same_line(self) -> Array:
+        center_lines = self.lines[self.window : -self.window]
+        return (self.lines[:, None] == center_lines) & (center_lines >= 0)
+
+
+def random_bits(key: Array, count: int) -> Array:
+    """A hash of each position (MurmurHash3's finaliser), cheap enough to share with the kernel."""
+    bits = jnp.arange(count, dtype=jnp.uint32) * jnp.uint32(0x9E3779B9) ^ key
+    bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
+    return bits ^ bits >> 16
+
+
+def sample_blocks(data: Round, tables: SamplingTables, shape: BlockShape) -> Block:
+    """A round's blocks, with the leading axes (steps, blocks)."""
+    ids, keys = map(jnp.asarray, data)
+    keep, accept, alias = map(jnp.asarray, tables)
+    vocab_size, length = len(accept), shape.centers + 2 * shape.window
+
+    chance = keep[jnp.minimum(ids.astype(jnp.uint32), vocab_size)]
+    is_kept = random_bits(keys[0], len(ids)) >> 1 < chance
+    rank = jnp.cumsum(is_kept) - 1
+    place = jnp.where(is_kept & (rank < shape.centers), shape.window + rank, length)
+    tokens = jnp.zeros(length, jnp.int32).at[place].set(ids, mode="drop")
+    lines = jnp.full(length, -1, int).at[place].set(jnp.cumsum(ids < 0), mode="drop")
+
+    starts = jnp.arange(0, shape.centers, BLOCK_LENGTH).reshape(shape.blocks, shape.steps).T
+    positions = starts[..., None] + jnp.arange(BLOCK_LENGTH + 2 * shape.window)
+
+    count = starts.size * shape.shared_negatives
+    drawn = (random_bits(keys[1], count) % vocab_size).astype(jnp.int32)
+    noise = jnp.where(random_bits(keys[2], count) >> 1 < accept[drawn], drawn, alias[drawn])
+    reaches = 1 + random_bits(keys[3], shape.centers) % shape.window
+    reaches = reaches.reshape(shape.blocks, shape.steps, -1).swapaxes(0, 1)
+    return Block(tokens[positions], lines[positions], noise.reshape(*starts.shape, -1), reaches)

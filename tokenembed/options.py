@@ -1,0 +1,78 @@
+"""Frozen dataclasses that validate themselves, and from which flags and their help are derived."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import os
+import types
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+from tokenembed.errors import UsageError, did_you_mean
+
+
+def option(
+    default: Any,
+    description: str,
+    *,
+    within: tuple[float, float] | None = None,
+    choices: Sequence[str] = (),
+    affects_result: bool = True,
+) -> Any:
+    """A field of `Options`. `within` includes its ends."""
+    metadata = {
+        "description": description,
+        "within": within,
+        "choices": choices,
+        "affects_result": affects_result,
+    }
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+_type_hints: Any = functools.cache(typing.get_type_hints)
+
+
+def value_type(options: type, name: str) -> type:
+    """The type of a field, less its `| None`."""
+    hint = _type_hints(options)[name]
+    return typing.get_args(hint)[0] if isinstance(hint, types.UnionType) else hint
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is not None or field.default is not None:
+                checked = _checked(field, value_type(type(self), field.name), value)
+                object.__setattr__(self, field.name, checked)
+
+    def values_of(self, options: type["Options"]) -> dict[str, Any]:
+        """The fields that `options`, a base of this class, defines."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(options)}
+
+    def result_values(self) -> dict[str, Any]:
+        """The fields that the result depends on."""
+        fields = (field for field in dataclasses.fields(self) if field.metadata["affects_result"])
+        return {field.name: getattr(self, field.name) for field in fields}
+
+
+def _checked(field: dataclasses.Field[Any], kind: type, value: Any) -> Any:
+    flag = f"--{field.name}={value}"
+    accepted: Any = {int: numbers.Integral, float: numbers.Real, str: str | os.PathLike}
+    if not isinstance(value, accepted.get(kind, kind)) or isinstance(value, bool) != (kind is bool):
+        raise UsageError(f"{flag}: expected {kind.__name__}, not {type(value).__name__}.")
+    value = kind(value)
+    if choices := field.metadata["choices"]:
+        value = next((choice for choice in choices if choice.lower() == value.lower()), value)
+        if value not in choices:
+            hint = did_you_mean(value, choices)
+            raise UsageError(f"{flag}: choose one of {', '.join(choices)}.{hint}")
+    if within := field.metadata["within"]:
+        low, high = within
+        if not low <= value <= high:
+            allowed = f"{low:,} or more" if high == math.inf else f"from {low:,} to {high:,}"
+            raise UsageError(f"{flag} is out of range. Use a value {allowed}.")
+    return value

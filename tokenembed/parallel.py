@@ -1,0 +1,37 @@
+"""Threads for work that releases the GIL: compiled code, decompression and Sudachi."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], pool: Executor, ahead: int
+) -> Iterator[Result]:
+    """Like `map`, with the next `ahead` results in the making while one is used."""
+    pending: deque[Future[Result]] = deque()
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+def map_in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
+    """Like `map`, in order and in bounded memory, on all cores by default."""
+    threads = threads or core_count()
+    with ThreadPoolExecutor(threads) as pool:
+        yield from map_ahead(function, items, pool, threads)

@@ -1,0 +1,1 @@
+"""Many training runs over a grid of flags, and their report."""

@@ -1,0 +1,179 @@
+"""Where trials run, each place behind `concurrent.futures.Executor`.
+
+JAX stays out of this process: forking after it has started can hang, and it would take GPU memory.
+"""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from pathlib import Path
+from typing import Any
+
+from tokenembed.config import TrainConfig
+from tokenembed.errors import TokenembedError, UsageError, import_extra
+from tokenembed.parallel import core_count
+from tokenembed.sweeps.grid import SweepConfig
+from tokenembed.sweeps.trial import Trial
+from tokenembed.training import devices
+
+_WORKER_BYTES = 500_000_000  # Python, the libraries and the corpus's tokens.
+_SLURM_JOBS_AT_ONCE = 256
+_SPAWN = multiprocessing.get_context("spawn")
+
+
+class _Relay(ThreadPoolExecutor):
+    """Threads that each hand a call to `run`, and wait for it."""
+
+    def __init__(self, workers: int, run: Callable[..., Any]) -> None:
+        super().__init__(workers)
+        self._run = run
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(self._run, function, *args, **kwargs)
+
+
+@contextlib.contextmanager
+def open_executor(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
+    opener = {"local": _local, "dask": _dask}.get(config.executor, _submitit)
+    with opener(config, trials, folder) as executor:
+        yield executor
+
+
+def local_workers(config: SweepConfig, trials: list[Trial]) -> int:
+    largest = max(devices.training_memory(t.config, 2 * t.parameters, 0) for t in trials)
+    fitting = int(0.8 * min(devices.host_memory(), 1e15) / (largest + _WORKER_BYTES))
+    by_cores = core_count() // max(trial.config.threads or 1 for trial in trials)
+    return min(config.workers or max(min(by_cores, fitting), 1), len(trials))
+
+
+@contextlib.contextmanager
+def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
+    """A process for each worker, in a pool of its own: one that is killed fails only its trial."""
+    each = max(trial.config.devices or 1 for trial in trials)
+    shared = {
+        "JAX_NUM_CPU_DEVICES": str(each),
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
+    }
+    environments = [shared] * local_workers(config, trials)
+    if any(trial.config.platform != "cpu" for trial in trials) and devices.has_accelerator_plugin():
+        with ProcessPoolExecutor(1, _SPAWN) as probe:
+            platform, count = probe.submit(_count_devices).result()
+        if platform == "gpu":
+            names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(
+                ","
+            )
+            groups = [
+                ",".join(names[i : i + each]) for i in range(0, max(count - each + 1, 1), each)
+            ]
+            environments = [shared | {"CUDA_VISIBLE_DEVICES": g} for g in groups][: config.workers]
+        elif platform != "cpu":
+            environments = [shared]  # One process has all of a TPU host.
+
+    def start(environment: dict[str, str]) -> tuple[Executor, dict[str, str]]:
+        return ProcessPoolExecutor(1, _SPAWN, _start_worker, (environment,)), environment
+
+    idle: queue.SimpleQueue[tuple[Executor, dict[str, str]]] = queue.SimpleQueue()
+    for environment in environments:
+        idle.put(start(environment))
+
+    def run(function: Callable[..., Any], *args: Any) -> Any:
+        pool, environment = idle.get()
+        try:
+            return pool.submit(function, *args).result()
+        except BrokenExecutor:
+            pool, _ = start(environment)
+            raise TokenembedError(
+                "Its process died. If memory ran out, lower --workers. "
+                "In a script, call sweep under `if __name__ == '__main__':`."
+            ) from None
+        finally:
+            idle.put((pool, environment))
+
+    relay = _Relay(len(environments), run)
+    try:
+        yield relay
+    finally:
+        relay.shutdown(cancel_futures=True)
+        while not idle.empty():
+            idle.get()[0].shutdown()
+
+
+def _count_devices() -> tuple[str, int]:
+    import jax
+
+    return devices.choose_platform(TrainConfig()), jax.local_device_count()
+
+
+def _start_worker(environment: dict[str, str]) -> None:
+    def leave_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)  # Else it would hold its trial's lock against the resumed sweep.
+
+    os.environ.update(environment)
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _dask(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
+    distributed = import_extra("distributed", "cluster")
+    with contextlib.ExitStack() as stack:
+        cluster = config.scheduler or stack.enter_context(
+            distributed.LocalCluster(
+                n_workers=local_workers(config, trials),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                memory_limit=0,
+                silence_logs=logging.ERROR,
+            )
+        )
+        yield stack.enter_context(distributed.Client(cluster)).get_executor(pure=False)
+
+
+@contextlib.contextmanager
+def _submitit(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
+    is_slurm = config.executor == "slurm"
+    parameters: dict[str, Any] = {"timeout_min": 24 * 60, "name": "tokenembed"}
+    for entry in filter(str.strip, config.slurm.split(";")):
+        name, _, value = map(str.strip, entry.partition("="))
+        parameters[name] = int(value) if value.isdigit() else value
+    try:
+        cluster = import_extra("submitit", "cluster").AutoExecutor(
+            folder / "jobs", "slurm" if is_slurm else "local"
+        )
+        cluster.update_parameters(**parameters)
+    except RuntimeError:
+        raise TokenembedError(
+            "--executor=slurm: Slurm's srun is not on this machine. Run on a login node."
+        ) from None
+    except (NameError, ValueError, AssertionError) as error:
+        raise UsageError(f"--slurm: {' '.join(str(error).split())}") from None
+    jobs = []
+
+    def run(function: Callable[..., Any], *args: Any) -> Any:
+        jobs.append(job := cluster.submit(function, *args))
+        return job.result()
+
+    relay = _Relay(
+        config.workers or (_SLURM_JOBS_AT_ONCE if is_slurm else local_workers(config, trials)), run
+    )
+    try:
+        yield relay
+    finally:
+        relay.shutdown(wait=False, cancel_futures=True)
+        for job in jobs:
+            if not job.done():
+                job.cancel(check=False)

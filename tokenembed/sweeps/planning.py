@@ -1,0 +1,98 @@
+"""From configurations to trials: each corpus is encoded once, and one way of scoring is chosen."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from tokenembed.analysis import held_out
+from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
+from tokenembed.analysis.evaluation import covered_items
+from tokenembed.config import ReadConfig, TokenizerConfig, TrainConfig
+from tokenembed.data.corpus import Corpus, CorpusLike
+from tokenembed.data.encoded import EncodedCorpus
+from tokenembed.errors import UsageError
+from tokenembed.reporting import logger
+from tokenembed.sweeps.trial import Trial, short_hash, trial_name
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind
+from tokenembed.vectors.embeddings import Embeddings
+
+DEFAULT_HOLDOUT = 0.05
+_MIN_ITEMS_OF_PACKAGED_SET = 50
+_MIN_ITEMS_OF_NAMED_SET = 3
+
+
+def plan_trials(
+    corpus: CorpusLike, configs: list[TrainConfig], folder: Path, cache: Path, scratch: Path
+) -> tuple[list[Trial], list[str]]:
+    """The trials, and the fingerprints of their corpora. `scratch` takes what cannot be cached."""
+    keys = [_encoding_key(config) for config in configs]
+    benchmarks = load_benchmarks(configs[0].benchmarks)
+    encodings: dict[str, tuple[Tokenizer, EncodedCorpus]] = {}
+    for key, config in dict(zip(keys, configs, strict=True)).items():
+        opened = Corpus(corpus, config)
+        if not opened.is_repeatable and len(set(keys)) > 1:
+            raise UsageError(
+                "A grid over tokenizers reads the corpus several times. Give it as files."
+            )
+        encodings[key] = encode_corpus(opened, config, cache if opened.is_repeatable else scratch)
+
+    sizes = [
+        encodings[k][1].vocabulary_size(c.min_count, c.vocab_size)
+        for k, c in zip(keys, configs, strict=True)
+    ]
+    for key, (tokenizer, encoded) in encodings.items():
+        own = [(size, c) for size, c, k in zip(sizes, configs, keys, strict=True) if k == key]
+        _, widest = max(own, key=lambda pair: pair[0])
+        encoded.vocabulary(
+            opened.name, widest.min_count, widest.vocab_size
+        )  # Refuses an empty one.
+        tokens = encoded.tokens[: min(size for size, _ in own if size)]
+        benchmarks = _covering(benchmarks, tokens, tokenizer, are_named=bool(widest.benchmarks))
+    fingerprints = sorted({encoded.fingerprint for _, encoded in encodings.values()})
+    if not benchmarks or (configs[0].holdout and not configs[0].benchmarks):
+        if len(fingerprints) > 1 or len({config.holdout for config in configs}) > 1:
+            raise UsageError(
+                "Held-out scores need one tokenizer and one --holdout for all trials. Pass --benchmarks."
+            )
+        holdout, benchmarks = configs[0].holdout or DEFAULT_HOLDOUT, []
+        held_out.context_task(
+            dataclasses.replace(encoded, holdout=holdout)
+        )  # Refuses too little text.
+        configs = [dataclasses.replace(config, holdout=holdout) for config in configs]
+        logger.info(
+            f"Scoring by held-out context prediction, so every trial trains with --holdout={holdout}."
+        )
+    else:
+        logger.info(
+            f"Scoring by the mean of: {', '.join(benchmark.name for benchmark in benchmarks)}."
+        )
+
+    scoring = short_hash([vars(benchmark) for benchmark in benchmarks])
+    trials = []
+    for config, key, size in zip(configs, keys, sizes, strict=True):
+        encoded = encodings[key][1]
+        place = folder / trial_name(config, encoded.fingerprint)
+        trials.append(Trial(config, place, encoded.folder, opened.name, size, benchmarks, scoring))
+    return trials, fingerprints
+
+
+def _encoding_key(config: TrainConfig) -> str:
+    settings = config.values_of(TokenizerConfig) | config.values_of(ReadConfig)
+    if "bpe" not in (tokenizer_kind(config) or ""):
+        del settings["vocab_size"]  # It only shortens the vocabulary, after encoding.
+    return repr(settings)
+
+
+def _covering(
+    benchmarks: list[Benchmark], tokens: list[str], tokenizer: Tokenizer, are_named: bool
+) -> list[Benchmark]:
+    blank = Embeddings(tokens, np.zeros((len(tokens), 1), np.float32), tokenizer)
+    least = _MIN_ITEMS_OF_NAMED_SET if are_named else _MIN_ITEMS_OF_PACKAGED_SET
+    counts = {benchmark.name: covered_items(blank, benchmark) for benchmark in benchmarks}
+    if are_named and (uncovered := [name for name, count in counts.items() if count < least]):
+        logger.warning(
+            f"The vocabulary does not cover {', '.join(uncovered)}, so it is not scored."
+        )
+    return [benchmark for benchmark in benchmarks if counts[benchmark.name] >= least]

@@ -1,0 +1,114 @@
+"""A sweep's results.csv, its figures, and the one HTML file that holds them all."""
+
+import base64
+import csv
+import html
+import io
+import string
+from collections.abc import Iterable, Sequence
+from importlib import resources
+from typing import Any
+
+from tokenembed.config import TrainConfig
+from tokenembed.errors import TokenembedError
+from tokenembed.files import write_file
+from tokenembed.reporting import cell_text, logger
+from tokenembed.sweeps.plots import sweep_figures
+from tokenembed.sweeps.summary import SweepResult
+
+RESULTS, REPORT = "results.csv", "report.html"
+
+
+def write_report(result: SweepResult, corpus_name: str, config: TrainConfig) -> None:
+    write_file(result.folder / RESULTS, _csv(result.trials), overwrite=True)
+    try:
+        figures = dict(sweep_figures(result)) if result.settings else {}
+    except TokenembedError as error:
+        logger.warning(f"The report has no figures. {error}, and repeat the command.")
+        figures = {}
+    for name, image in figures.items():
+        write_file(result.folder / f"{name}.png", image, overwrite=True)
+    defaults = TrainConfig().result_values()
+    fixed = {
+        k: v
+        for k, v in config.result_values().items()
+        if v != defaults[k] and k not in (*result.grid, "seed")
+    }
+    failures = [
+        [row["trial"], *(row[name] for name in result.grid), row["error"]]
+        for row in result.failures
+    ]
+    page = string.Template(
+        resources.files(__package__).joinpath("report.html").read_text("utf-8")
+    ).substitute(
+        corpus=html.escape(corpus_name),
+        findings="".join(f"<li>{html.escape(line)}</li>" for line in result.findings()),
+        flags=html.escape(
+            " ".join(f"--{name}={value}" for name, value in fixed.items()) or "the defaults"
+        ),
+        settings=_table(*settings_table(result)),
+        failures="<h2>Failed trials</h2>" + _table(failures, ["trial", *result.grid, "error"])
+        if failures
+        else "",
+        figures="".join(
+            f'<img alt="{name.replace("_", " ")}" src="data:image/png;base64,{base64.b64encode(image).decode()}">'
+            for name, image in figures.items()
+        ),
+    )
+    write_file(result.folder / REPORT, page.encode(errors="replace"), overwrite=True)
+
+
+def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
+    """The rows and the header."""
+    if not result.settings:
+        return [], []
+    first = result.settings[0]
+    header = [
+        *first.flags,
+        "score",
+        "spread",
+        "seeds",
+        *(f"{name} (coverage)" for name in first.scores),
+    ]
+    rows = [
+        [
+            *map(str, setting.flags.values()),
+            setting.score,
+            setting.spread,
+            setting.seeds,
+            *(
+                f"{score:.3f} ({setting.coverage[name]:.0%})"
+                for name, score in setting.scores.items()
+            ),
+            None if setting.seconds is None else f"{setting.seconds:.1f}",
+            setting.parameters,
+        ]
+        for setting in result.settings
+    ]
+    return rows, [*header, "seconds", "parameters"]
+
+
+def spreadsheet_text(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(
+        tuple("=+-@\t\r\n＝＋－＠")
+    )
+    return f"'{value}" if is_formula else value
+
+
+def _csv(rows: list[dict[str, Any]]) -> bytes:
+    text = io.StringIO()
+    lines: list[Iterable[Any]] = [rows[0], *(row.values() for row in rows)]
+    csv.writer(text).writerows(map(spreadsheet_text, line) for line in lines)
+    return text.getvalue().encode(errors="replace")
+
+
+def _table(rows: Sequence[Sequence[Any]], header: Sequence[str]) -> str:
+    def line(tag: str, cells: Sequence[Any]) -> str:
+        return (
+            "<tr>"
+            + "".join(f"<{tag}>{html.escape(cell_text(cell))}</{tag}>" for cell in cells)
+            + "</tr>\n"
+        )
+
+    return f"<table>\n{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"

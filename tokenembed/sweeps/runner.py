@@ -1,0 +1,178 @@
+"""Running the trials of a sweep that are still missing."""
+
+import contextlib
+import dataclasses
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor, as_completed
+from pathlib import Path
+from typing import Any
+
+from tokenembed.config import TrainConfig
+from tokenembed.data.corpus import CorpusLike
+from tokenembed.errors import InputError, TokenembedError, UsageError
+from tokenembed.files import (
+    PathLike,
+    json_bytes,
+    read_json,
+    require_vacant,
+    require_version,
+    write_file,
+)
+from tokenembed.reporting import counted, logger, progress
+from tokenembed.sweeps.executors import open_executor
+from tokenembed.sweeps.grid import Grid, SweepConfig, expand, parse_grid
+from tokenembed.sweeps.planning import plan_trials
+from tokenembed.sweeps.report import write_report
+from tokenembed.sweeps.summary import SweepResult, summarize
+from tokenembed.sweeps.trial import Outcome, Trial, run_trial, stored_outcome
+from tokenembed.training.run_folder import locked, require_same
+
+VERSION = 1
+MANIFEST, LOCK = "sweep.json", "sweep.lock"
+_TRIALS, _CORPORA = "trials", "corpora"
+_BYTES_PER_TOKEN = 50  # In the vocabulary and tokenizer files.
+
+GridLike = str | Mapping[str, Iterable[Any]]
+
+
+def sweep(
+    corpus: CorpusLike,
+    grid: GridLike,
+    output_dir: PathLike,
+    config: TrainConfig = TrainConfig(),
+    sweep_config: SweepConfig = SweepConfig(),
+    executor: Executor | None = None,
+    overwrite: bool = False,
+) -> SweepResult:
+    """Trains and scores every setting of `grid`, then writes results.csv and report.html.
+
+    Trials that `output_dir` already has are kept. A failed trial is in the result's `failures`.
+    Any `executor` whose workers see `output_dir` may stand in for the one in `sweep_config`.
+    """
+    axes, configs = _configurations(grid, config, sweep_config)
+    folder = Path(output_dir).expanduser().absolute()
+    if not any((folder / name).exists() for name in (MANIFEST, LOCK)):
+        require_vacant(folder, overwrite)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / LOCK).touch()
+    with locked(folder / LOCK, folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
+        fixed = {
+            name: value
+            for name, value in config.result_values().items()
+            if name not in (*axes, "seed")
+        }
+        stored = None if overwrite else _read_manifest(folder, fixed)
+        cache = Path(config.cache_dir or folder / _CORPORA).expanduser().absolute()
+        trials, fingerprints = plan_trials(corpus, configs, folder / _TRIALS, cache, Path(scratch))
+        if stored and not set(stored["corpora"]) & set(fingerprints):
+            require_same(folder, "a sweep", {"corpus": stored["corpora"]}, {"corpus": fingerprints})
+        needed, free = disk_bytes(trials), shutil.disk_usage(folder).free
+        if needed > free:
+            raise TokenembedError(
+                f"The trials need {needed / 1e9:,.1f} GB, but {folder} has {free / 1e9:,.1f} GB free. "
+                "Use a smaller grid, or another disk."
+            )
+        manifest = {
+            "format": "tokenembed sweep",
+            "version": VERSION,
+            "flags": fixed,
+            "corpora": fingerprints,
+        }
+        write_file(folder / MANIFEST, json_bytes(manifest | {"grid": axes}), overwrite=True)
+
+        outcomes = {trial.folder: stored_outcome(trial) for trial in trials}
+        missing = list(
+            {t.folder: t for t in trials if outcomes[t.folder].scoring != t.scoring}.values()
+        )
+        to_train = sum(not trial.is_trained for trial in missing)
+        logger.info(f"The sweep has {counted(len(trials), 'trial')}, {to_train} of them to train.")
+        if missing:
+            place = (
+                contextlib.nullcontext(executor)
+                if executor
+                else open_executor(sweep_config, missing, folder)
+            )
+            with place as workers:
+                outcomes |= _run_all(missing, workers, axes)
+        result = summarize(
+            folder, axes, [(trial, outcomes[trial.folder]) for trial in trials], to_train
+        )
+        write_report(result, trials[0].corpus_name, trials[0].config)
+    return result
+
+
+def preview(
+    corpus: CorpusLike,
+    grid: GridLike,
+    output_dir: PathLike,
+    config: TrainConfig,
+    sweep_config: SweepConfig,
+) -> list[Trial]:
+    """The trials of a sweep. It reads the corpus for their sizes, and makes no output folder."""
+    _, configs = _configurations(grid, config, sweep_config)
+    folder = Path(output_dir).expanduser()
+    with tempfile.TemporaryDirectory() as scratch:
+        cache = Path(config.cache_dir or folder / _CORPORA).expanduser()
+        return plan_trials(
+            corpus,
+            configs,
+            folder / _TRIALS,
+            cache if cache.exists() else Path(scratch),
+            Path(scratch),
+        )[0]
+
+
+def disk_bytes(trials: Iterable[Trial]) -> int:
+    """For the models that are not trained yet, each with two tables."""
+    return sum(
+        8 * t.parameters + _BYTES_PER_TOKEN * t.vocab_size for t in trials if not t.is_trained
+    )
+
+
+def _configurations(
+    grid: GridLike, config: TrainConfig, sweep_config: SweepConfig
+) -> tuple[Grid, list[TrainConfig]]:
+    if config.processes > 1:
+        raise UsageError("A trial runs in one process. Drop --processes, and see --executor.")
+    axes = parse_grid(grid)
+    return axes, expand(axes, config, sweep_config.seeds)
+
+
+def _read_manifest(folder: Path, fixed: dict[str, Any]) -> dict[str, Any] | None:
+    if not (folder / MANIFEST).exists():
+        return None
+    manifest = read_json(folder / MANIFEST)
+    if not isinstance(manifest, dict) or not {"version", "flags", "corpora"} <= manifest.keys():
+        raise InputError(
+            f"{folder / MANIFEST}: not a whole sweep. Pass --overwrite; finished trials are kept."
+        )
+    require_version(folder / MANIFEST, manifest["version"], VERSION)
+    require_same(folder, "a sweep", manifest["flags"], fixed)
+    return manifest
+
+
+def _run_all(trials: list[Trial], executor: Executor, axes: Grid) -> dict[Path, Outcome]:
+    """The longest go first, so that no worker is left with a long one at the end."""
+    futures = {}
+    for trial in sorted(trials, key=lambda trial: -trial.cost):
+        alone = dataclasses.replace(trial.config, threads=trial.config.threads or 1)
+        futures[executor.submit(run_trial, trial._replace(config=alone))] = trial
+    outcomes = {}
+    with progress("Sweeping", "trials", len(trials)) as advance:
+        for future in as_completed(futures):
+            trial = futures[future]
+            try:
+                outcome = future.result()
+            except Exception as error:  # A lost worker, in each executor's own words.
+                outcome = Outcome(error=" ".join(str(error).split())[:500] or type(error).__name__)
+            if outcome.error:
+                label = " ".join(
+                    f"{name}={getattr(trial.config, name)}"
+                    for name in dict.fromkeys([*axes, "seed"])
+                )
+                logger.warning(f"The trial {label} failed: {outcome.error}")
+            outcomes[trial.folder] = outcome
+            advance(1)
+    return outcomes

@@ -1,0 +1,132 @@
+"""A sweep's outcomes by setting: means, spreads, the best, and the smallest within noise of it."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from scipy import stats
+
+from tokenembed.sweeps.grid import Grid
+from tokenembed.sweeps.trial import Outcome, Trial
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Means over the seeds that finished. `spread` is their scores' standard deviation."""
+
+    flags: dict[str, Any]
+    seeds: int
+    score: float
+    spread: float | None
+    scores: dict[str, float]
+    coverage: dict[str, float]
+    seconds: float | None
+    parameters: int
+
+    @property
+    def label(self) -> str:
+        return (
+            " ".join(f"{name}={value}" for name, value in self.flags.items()) or "the one setting"
+        )
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    folder: Path
+    grid: Grid
+    trials: list[dict[str, Any]]  # The rows of results.csv.
+    settings: list[Setting]
+    best: Setting | None
+    smallest_within_noise: Setting | None  # None if one seed a setting leaves noise unknown.
+    noise: float | None  # Two settings' means that differ by less are not told apart.
+    trained: int  # Trials that this call set out to train.
+
+    @property
+    def failures(self) -> list[dict[str, Any]]:
+        return [row for row in self.trials if row["status"] == "failed"]
+
+    def findings(self) -> list[str]:
+        lines = [f"{len(self.failures)} of {len(self.trials)} trials failed."] * bool(self.failures)
+        if self.best:
+            lines.append(f"Best: {self.best.label}, with a score of {self.best.score:.3f}.")
+        if smallest := self.smallest_within_noise:
+            lines.append(
+                f"Smallest within noise of it ({self.noise:.3f}): {smallest.label}, "
+                f"with {smallest.score:.3f} and {smallest.parameters:,} parameters."
+            )
+        elif self.best:
+            lines.append("With one seed, noise cannot be told from signal. Use --seeds=3.")
+        return lines
+
+
+def summarize(
+    folder: Path, grid: Grid, outcomes: list[tuple[Trial, Outcome]], trained: int
+) -> SweepResult:
+    axes = [name for name in grid if name != "seed"]
+    groups: dict[tuple[Any, ...], list[tuple[Trial, Outcome]]] = {}
+    for trial, outcome in outcomes:
+        if outcome.score is not None:
+            groups.setdefault(tuple(getattr(trial.config, name) for name in axes), []).append(
+                (trial, outcome)
+            )
+    settings = [_setting(dict(zip(axes, key, strict=True)), group) for key, group in groups.items()]
+    costs = [(group[0][0].parameters, group[0][0].cost) for group in groups.values()]
+    best = max(settings, key=lambda setting: setting.score, default=None)
+    noise = noise_margin(settings)
+    smallest = None
+    if best and noise is not None:
+        near = [
+            pair
+            for pair in zip(costs, settings, strict=True)
+            if best.score - pair[1].score <= noise
+        ]
+        _, smallest = min(near, key=lambda pair: (pair[0], -pair[1].score))
+    names = list(dict.fromkeys(name for _, outcome in outcomes for name in outcome.scores))
+    rows = [_row(trial, outcome, axes, names) for trial, outcome in outcomes]
+    return SweepResult(folder, grid, rows, settings, best, smallest, noise, trained)
+
+
+def noise_margin(settings: list[Setting]) -> float | None:
+    """The least significant difference at 95%, from the spread pooled over all settings."""
+    freedom = sum(setting.seeds - 1 for setting in settings)
+    if not freedom:
+        return None
+    variance = (
+        sum((setting.seeds - 1) * (setting.spread or 0) ** 2 for setting in settings) / freedom
+    )
+    seeds = statistics.harmonic_mean([setting.seeds for setting in settings])
+    return float(stats.t.ppf(0.975, freedom)) * math.sqrt(2 * variance / seeds)
+
+
+def _setting(flags: dict[str, Any], group: list[tuple[Trial, Outcome]]) -> Setting:
+    outcomes = [outcome for _, outcome in group]
+    scores = [outcome.score or 0.0 for outcome in outcomes]
+    seconds = [outcome.seconds for outcome in outcomes if outcome.seconds is not None]
+    return Setting(
+        flags=flags,
+        seeds=len(group),
+        score=statistics.fmean(scores),
+        spread=statistics.stdev(scores) if len(scores) > 1 else None,
+        scores={
+            name: statistics.fmean(o.scores[name] for o in outcomes) for name in outcomes[0].scores
+        },
+        coverage=outcomes[0].coverage,
+        seconds=statistics.fmean(seconds) if seconds else None,
+        parameters=group[0][0].parameters,
+    )
+
+
+def _row(trial: Trial, outcome: Outcome, axes: list[str], names: list[str]) -> dict[str, Any]:
+    return {
+        "trial": trial.folder.name,
+        **{name: getattr(trial.config, name) for name in [*axes, "seed"]},
+        "status": "failed" if outcome.error else "done",
+        "score": outcome.score,
+        **{f"score {name}": outcome.scores.get(name) for name in names},
+        **{f"coverage {name}": outcome.coverage.get(name) for name in names},
+        "seconds": outcome.seconds,
+        "parameters": trial.parameters,
+        "error": outcome.error,
+    }

@@ -1,0 +1,131 @@
+"""One trial: training as `train` does, then scoring. This is what a worker runs."""
+
+import dataclasses
+import functools
+import hashlib
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from tokenembed.analysis import held_out
+from tokenembed.analysis.benchmarks import Benchmark
+from tokenembed.analysis.evaluation import headline_scores
+from tokenembed.config import TrainConfig
+from tokenembed.data.encoded import EncodedCorpus, open_encoded
+from tokenembed.errors import TokenembedError
+from tokenembed.files import json_bytes, read_json, write_file
+from tokenembed.formats.model_folder import MANIFEST
+from tokenembed.formats.tokenizer_files import load_tokenizer
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.training.run import placed, train_encoded
+from tokenembed.training.run_folder import open_run_folder
+from tokenembed.vectors.embeddings import Embeddings, load
+
+_RESULT = "trial.json"
+
+
+def short_hash(document: Any) -> str:
+    return hashlib.sha256(json_bytes(document, None)).hexdigest()[:16]
+
+
+def trial_name(config: TrainConfig, fingerprint: str) -> str:
+    """Flags at their defaults are left out, so that a release with more flags gives the same names."""
+    defaults = TrainConfig().result_values()
+    chosen = sorted(
+        (key, value) for key, value in config.result_values().items() if value != defaults[key]
+    )
+    return short_hash([chosen, fingerprint])
+
+
+class Trial(NamedTuple):
+    config: TrainConfig
+    folder: Path
+    corpus_folder: Path
+    corpus_name: str
+    vocab_size: int
+    benchmarks: list[Benchmark]
+    scoring: str  # A hash of the benchmarks.
+
+    @property
+    def parameters(self) -> int:
+        """Of the embedding matrix."""
+        return self.vocab_size * self.config.d_model
+
+    @property
+    def cost(self) -> float:
+        """An estimate, by which trials are ordered."""
+        config = self.config
+        return (
+            config.epochs * (config.d_model + 30) * (config.window + 10 + (config.negatives or 5))
+        )
+
+    @property
+    def is_trained(self) -> bool:
+        return (self.folder / MANIFEST).exists()
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    scores: dict[str, float] = dataclasses.field(default_factory=dict)
+    coverage: dict[str, float] = dataclasses.field(default_factory=dict)
+    seconds: float | None = None
+    scoring: str = ""
+    error: str | None = None
+
+    @property
+    def score(self) -> float | None:
+        return sum(self.scores.values()) / len(self.scores) if self.scores else None
+
+
+def stored_outcome(trial: Trial) -> Outcome:
+    path = trial.folder / _RESULT
+    try:
+        return Outcome(**read_json(path)) if trial.is_trained else Outcome()
+    except (TokenembedError, TypeError):  # It is missing or damaged, and can be computed again.
+        return Outcome()
+
+
+def run_trial(trial: Trial) -> Outcome:
+    """A failure is an outcome too. A model that is there already is only scored."""
+    try:
+        if trial.is_trained:
+            vectors, seconds = load(trial.folder), stored_outcome(trial).seconds
+        else:
+            vectors, seconds = _train(trial)
+        with threadpool_limits(1):
+            outcome = _score(trial, vectors, seconds)
+        write_file(trial.folder / _RESULT, json_bytes(dataclasses.asdict(outcome)), overwrite=True)
+    except (TokenembedError, OSError, MemoryError) as error:
+        return Outcome(error=str(error) or type(error).__name__)
+    return outcome
+
+
+@functools.lru_cache(1)
+def _open_corpus(folder: Path) -> tuple[Tokenizer, EncodedCorpus]:
+    return load_tokenizer(folder), open_encoded(folder)
+
+
+def _train(trial: Trial) -> tuple[Embeddings, float]:
+    tokenizer, corpus = _open_corpus(trial.corpus_folder)
+    config, started = placed(trial.config), time.monotonic()
+    with open_run_folder(trial.folder, overwrite=True) as folder:
+        vectors = train_encoded(corpus, trial.corpus_name, tokenizer, config, folder, True, [])
+    return vectors, round(time.monotonic() - started, 3)
+
+
+def _score(trial: Trial, vectors: Embeddings, seconds: float | None) -> Outcome:
+    found = headline_scores(vectors, trial.benchmarks)
+    scores = {name: score.value or 0.0 for name, score in found.items()}
+    coverage = {name: score.covered / score.total for name, score in found.items()}
+    if not trial.benchmarks:
+        corpus = dataclasses.replace(
+            _open_corpus(trial.corpus_folder)[1], holdout=trial.config.holdout
+        )
+        task, context = held_out.context_task(corpus), vectors.other_arrays["context"]
+        centers = vectors.matrix + vectors.other_arrays["mean"]
+        scores[held_out.NAME], coverage[held_out.NAME] = held_out.score_context_task(
+            task, centers, context
+        )
+    return Outcome(scores, coverage, seconds, trial.scoring)

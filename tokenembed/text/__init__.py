@@ -1,0 +1,1 @@
+"""Splitting text, vocabularies and BPE."""

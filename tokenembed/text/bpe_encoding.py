@@ -1,0 +1,191 @@
+"""The compiled BPE encoder: a cache for short pieces, and a tournament tree for the merging."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenembed.intrinsics import prefetch
+from tokenembed.jit import compiled, helper
+from tokenembed.text.piece_table import leading_bytes, slot_of
+from tokenembed.text.scanner import Pieces, character_at
+
+_CACHE_SLOTS = 1 << 18
+_CACHED_BYTES, _CACHED_IDS = 15, 4
+_NO_MERGE = 1 << 62
+_ID_BITS, _RANK_BITS = 21, 22
+_LOOKAHEAD = 8
+
+
+class _Model(NamedTuple):
+    is_bytes: bool
+    unit_ids: np.ndarray  # The ID of each byte or code point.
+    pairs: np.ndarray  # A hash table of left ID, right ID and rank + 1, packed into 64 bits.
+    merged_ids: np.ndarray  # By rank.
+
+
+class Encoder:
+    """`merges` has a row for each rank: the left, right and merged IDs. Threads may share it."""
+
+    def __init__(
+        self,
+        unit_ids: Mapping[int, int],
+        unknown_id: int,
+        is_bytes: bool,
+        merges: Sequence[Sequence[int]],
+    ) -> None:
+        units = np.full(256 if is_bytes else 0x110000, unknown_id, np.int32)
+        units[list(unit_ids)] = list(unit_ids.values())
+        table = np.array(merges, np.int64).reshape(-1, 3)
+        pairs = np.zeros(4 << len(table).bit_length(), np.uint64)
+        _insert_pairs(table, pairs)
+        self._model = _Model(is_bytes, units, pairs, table[:, 2].astype(np.int32))
+        self._idle_caches: list[np.ndarray] = []
+        self._lock = threading.Lock()
+
+    def encode(self, pieces: Pieces, whole_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The IDs, and how many there are before each piece and after the last.
+
+        A piece's entry in `whole_ids`, if there is one and it is not negative, is its only ID.
+        """
+        longest = int((pieces.ends - pieces.starts).max(initial=1))
+        leaves = 2 << (longest - 1).bit_length()
+        scratch = np.empty(2 * leaves, np.int64), np.empty((leaves, 3), np.int32)
+        ids, bounds = np.empty(len(pieces.data), np.int32), np.empty(pieces.size + 1, np.int64)
+        with self._lock:
+            cache = (
+                self._idle_caches.pop()
+                if self._idle_caches
+                else np.zeros((_CACHE_SLOTS, 4), np.uint64)
+            )
+        _encode(*pieces, whole_ids, self._model, cache, cache.view(np.int32), *scratch, ids, bounds)
+        self._idle_caches.append(cache)
+        return ids[: bounds[-1]], bounds
+
+
+@helper
+def _pair_slot(pairs: np.ndarray, left: int, right: int) -> tuple[np.int64, np.uint64]:
+    """The slot that holds a pair, or else the free one where it belongs; and the pair's key."""
+    key = np.uint64(left << _ID_BITS | right)
+    slot = np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & len(pairs) - 1
+    while min(pairs[np.uint64(slot)], pairs[np.uint64(slot)] >> np.uint64(_RANK_BITS) ^ key):
+        slot = slot + 1 & len(pairs) - 1
+    return slot, key
+
+
+@compiled
+def _insert_pairs(merges: np.ndarray, pairs: np.ndarray) -> None:
+    for rank in range(len(merges)):
+        slot, key = _pair_slot(pairs, merges[rank, 0], merges[rank, 1])
+        pairs[slot] = key << np.uint64(_RANK_BITS) | np.uint64(rank + 1)
+
+
+@helper
+def _priority(pairs: np.ndarray, left: int, right: int, position: int) -> np.int64:
+    """Smaller for the merge that comes first: by rank, then from the left."""
+    slot, _ = _pair_slot(pairs, left, right)
+    rank = np.int64(pairs[np.uint64(slot)] & np.uint64((1 << _RANK_BITS) - 1))
+    return (rank - 1 << 32 | position) & (1 << 63) - 1  # An absent pair wraps past _NO_MERGE.
+
+
+@helper
+def _set_leaf(tree: np.ndarray, leaf: int, priority: int) -> None:
+    """Each node holds the smaller of its two children."""
+    node, one = np.uint64(leaf), np.uint64(1)
+    tree[node] = priority
+    while node > one:
+        priority = min(priority, tree[node ^ one])
+        node >>= one
+        tree[node] = priority
+
+
+@helper
+def _merge_piece(
+    data: np.ndarray, start: int, end: int, model: _Model,
+    tree: np.ndarray, chain: np.ndarray, ids: np.ndarray, written: int,
+) -> int:  # fmt: skip
+    """`chain` has a row for each symbol: its ID, and the rows before and after it."""
+    size = 0
+    while start < end:
+        if model.is_bytes:
+            unit, start = data[start], start + 1
+        else:
+            unit, start = character_at(data, start)
+        chain[size, 0], chain[size, 1], chain[size, 2] = model.unit_ids[unit], size - 1, size + 1
+        size += 1
+    leaves = 1
+    while leaves < size:
+        leaves *= 2
+    for i in range(size - 1):
+        tree[leaves + i] = _priority(model.pairs, chain[i, 0], chain[i + 1, 0], i)
+    for i in range(size - 1, leaves):
+        tree[leaves + i] = _NO_MERGE
+    for node in range(leaves - 1, 0, -1):
+        tree[node] = min(tree[np.uint64(2 * node)], tree[np.uint64(2 * node + 1)])
+
+    while tree[1] < _NO_MERGE:
+        at = tree[1] & 0xFFFFFFFF
+        merged = model.merged_ids[np.uint64(tree[1] >> 32)]
+        before, absorbed = chain[at, 1], chain[at, 2]
+        after = chain[np.uint32(absorbed), 2]
+        chain[at, 0], chain[at, 2] = merged, after
+        priority = _NO_MERGE
+        if after < size:
+            chain[np.uint32(after), 1] = at
+            priority = _priority(model.pairs, merged, chain[np.uint32(after), 0], at)
+        if before >= 0:
+            _set_leaf(
+                tree, leaves + before, _priority(model.pairs, chain[before, 0], merged, before)
+            )
+        _set_leaf(tree, leaves + absorbed, _NO_MERGE)
+        _set_leaf(tree, leaves + at, priority)
+
+    at = 0
+    while at < size:
+        ids[written] = chain[at, 0]
+        written += 1
+        at = chain[at, 2]
+    return written
+
+
+@helper
+def _cache_key(data: np.ndarray, start: int, end: int) -> tuple[np.uint64, np.uint64, int]:
+    """A short piece's bytes and length in two words, and its slot."""
+    length = end - start
+    low = leading_bytes(data, start, length)
+    high = leading_bytes(data, start + 8, max(length - 8, 1)) if length > 8 else np.uint64(0)
+    high |= np.uint64(length) << np.uint64(56)
+    return low, high, slot_of(low + high * np.uint64(31), _CACHE_SLOTS)
+
+
+@compiled
+def _encode(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, whole_ids: np.ndarray,
+    model: _Model, cache: np.ndarray, cached_ids: np.ndarray, tree: np.ndarray, chain: np.ndarray,
+    ids: np.ndarray, bounds: np.ndarray,
+) -> None:  # fmt: skip
+    """A row of the cache is a key, then (seen through `cached_ids`) IDs padded with -1."""
+    written = 0
+    for i in range(len(starts)):
+        bounds[i] = written
+        if len(whole_ids) and whole_ids[i] >= 0:
+            ids[written] = whole_ids[i]
+            written += 1
+            continue
+        ahead = min(i + _LOOKAHEAD, len(starts) - 1)
+        prefetch(cache, 4 * _cache_key(data, starts[ahead], ends[ahead])[2])
+        low, high, slot = _cache_key(data, starts[i], ends[i])
+        is_short = ends[i] - starts[i] <= _CACHED_BYTES
+        if is_short and cache[slot, 0] == low and cache[slot, 1] == high:
+            for k in range(_CACHED_IDS):
+                ids[np.uint64(written)] = cached_ids[slot, 4 + k]
+                written += cached_ids[slot, 4 + k] >= 0
+            continue
+        written = _merge_piece(data, starts[i], ends[i], model, tree, chain, ids, written)
+        count = written - bounds[i]
+        if is_short and count <= _CACHED_IDS:
+            cache[slot, 0], cache[slot, 1] = low, high
+            for k in range(_CACHED_IDS):
+                cached_ids[slot, 4 + k] = ids[bounds[i] + k] if k < count else -1
+    bounds[len(starts)] = written

@@ -1,0 +1,78 @@
+"""Cutting a stream of text into chunks that tokenize as the whole would."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import regex
+
+from tokenembed.errors import InputError
+
+CHUNK_LENGTH = 1 << 20
+MAX_UNBROKEN_LENGTH = 1 << 26
+
+LINE_START = r"(?<=\n)"
+WORD_END = r"(?<=[\p{L}\p{N}])(?=\s)"
+BEFORE_PUNCTUATION = r"(?<=\p{L})(?=[^\P{P}'])"
+
+
+def rechunk(blocks: Iterable[str], cuts: Sequence[str]) -> Iterator[str]:
+    """Regroups text into chunks of about CHUNK_LENGTH characters, however long its lines are.
+
+    A chunk ends at the last match of the first pattern in `cuts` that matches in it. The chunks
+    depend on the text alone, not on the blocks that it came in.
+    """
+    patterns = [regex.compile(cut, regex.REVERSE) for cut in cuts]
+    held: list[str] = []
+    for block in _even_blocks(blocks):
+        matches = (pattern.search(block, 1) for pattern in patterns)
+        cut = next(filter(None, matches), None) if len(block) == CHUNK_LENGTH else None
+        if cut is None:
+            held.append(block)
+            if len(held) * CHUNK_LENGTH > MAX_UNBROKEN_LENGTH:
+                raise InputError(
+                    f"The text runs for over {MAX_UNBROKEN_LENGTH:,} characters with nowhere to "
+                    f"split it, from {held[0][:20]!r} on. Add line breaks."
+                )
+        else:
+            yield "".join([*held, block[: cut.start()]])
+            held = [block[cut.start() :]]
+    if rest := "".join(held):
+        yield rest
+
+
+def _even_blocks(blocks: Iterable[str]) -> Iterator[str]:
+    held: list[str] = []
+    length = 0
+    for block in blocks:
+        held.append(block)
+        length += len(block)
+        if length >= CHUNK_LENGTH:
+            text = "".join(held)
+            length %= CHUNK_LENGTH
+            for start in range(0, len(text) - length, CHUNK_LENGTH):
+                yield text[start : start + CHUNK_LENGTH]
+            held = [text[len(text) - length :]]
+    yield "".join(held)
+
+
+def peek_is_small(chunks: Iterable[str], length: int) -> tuple[bool, Iterator[str]]:
+    """Whether the whole text is under `length`, too short to be worth compiling for; the chunks."""
+    rest = iter(chunks)
+    head = list(itertools.islice(rest, 2))
+    return len(head) < 2 and sum(map(len, head)) < length, itertools.chain(head, rest)
+
+
+def utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        near = text[max(error.start - 20, 0) : error.end]
+        raise InputError(f"The text has a lone surrogate, in {near!a}. Remove it.") from None
+
+
+def batches_of_texts(texts: Sequence[str]) -> list[Sequence[str]]:
+    """Consecutive texts, grouped to about a quarter of CHUNK_LENGTH so that threads share them well."""
+    batch_of_text = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum() * 4 // CHUNK_LENGTH
+    starts = np.flatnonzero(np.diff(batch_of_text, prepend=-1)).tolist()
+    return [texts[start:end] for start, end in itertools.pairwise([*starts, len(texts)])]

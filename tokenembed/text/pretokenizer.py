@@ -1,0 +1,72 @@
+"""What comes before BPE's merges: normalising a text, and cutting it into pieces."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import regex
+
+from tokenembed.text import chunks
+from tokenembed.text.splitters import GPT2_PATTERN, SPACE_PATTERN, Span, normalize_text
+
+if TYPE_CHECKING:
+    from tokenembed.text.scanner import Pieces
+
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_PREFIX = r"[^\r\n\p{L}\p{N}]?"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+NAMED_PATTERNS = {
+    "gpt2": GPT2_PATTERN,
+    "space": SPACE_PATTERN,
+    "cl100k": rf"{_CONTRACTION}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s+\z|{_SPACES}",
+    "o200k": rf"{_PREFIX}{_UPPER}*{_LOWER}+{_CONTRACTION}?|{_PREFIX}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
+    rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}",
+}
+WHOLE_TEXT_PATTERN = r"[\s\S]+"
+
+
+@dataclass(frozen=True)
+class Pretokenizer:
+    pattern: str = GPT2_PATTERN
+    steps: tuple[str, ...] = ()  # For `normalize_text`.
+    keeps_gaps: bool = True  # Whether text between matches is a piece too.
+    add_prefix_space: bool = False
+
+    def prepare(self, text: str) -> str:
+        text = normalize_text(text, self.steps)
+        return " " + text if self.add_prefix_space and text and text[0] != " " else text
+
+    def spans(self, prepared: str) -> list[Span]:
+        spans = [match.span() for match in regex.finditer(self.pattern, prepared)]
+        if self.keeps_gaps:
+            spans = list(itertools.pairwise([0, *itertools.chain(*spans), len(prepared)]))
+        return [(start, end) for start, end in spans if start < end]
+
+    def split(self, text: str) -> list[str]:
+        prepared = self.prepare(text)
+        return [prepared[start:end] for start, end in self.spans(prepared)]
+
+    def scan(self, texts: Sequence[str]) -> tuple["Pieces", np.ndarray]:
+        """`split` for compiled code: all the texts' pieces, and how many precede each text's end."""
+        from tokenembed.text import scanner  # Numba takes long to import.
+
+        is_plain = self.pattern == GPT2_PATTERN or not self.keeps_gaps
+        if is_plain and scanner.can_scan(self.pattern):
+            prepared = map(self.prepare, texts) if self.steps or self.add_prefix_space else texts
+            data, limits = scanner.padded(list(map(chunks.utf8, prepared)))
+            pieces = scanner.scan(data, limits, self.pattern)
+            return pieces, np.searchsorted(pieces.starts, limits)
+        split = [self.split(text) for text in texts]
+        pieces = scanner.as_pieces([chunks.utf8(piece) for text in split for piece in text])
+        return pieces, np.cumsum([len(text) for text in split], dtype=np.int64)
+
+    def rechunk(self, blocks: Iterable[str], by_lines: bool) -> Iterator[str]:
+        """Chunks whose pieces are those of the whole text or, `by_lines`, of its lines."""
+        cuts = [chunks.LINE_START] if by_lines else []
+        if self.pattern in NAMED_PATTERNS.values() and not self.add_prefix_space:
+            cuts += [r"(?<=\S\n)(?=[\p{L}\p{N}])", chunks.WORD_END]
+            cuts += [r"\s" if self.pattern == SPACE_PATTERN else chunks.BEFORE_PUNCTUATION]
+        return chunks.rechunk(blocks, cuts)

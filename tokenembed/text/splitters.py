@@ -1,0 +1,68 @@
+"""The plain ways to cut text into tokens. The compiled scanner is held to these."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import regex
+
+WORD_PATTERN = r"[\p{L}\p{M}\p{N}]+"
+SPACE_PATTERN = r"\S+"
+CHARACTER_PATTERN = r"\S"
+GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+Span = tuple[int, int]
+
+
+def normalize_token(token: str, lowercase: bool = False) -> str:
+    """One spelling for a word, whether its accents came composed or not."""
+    return unicodedata.normalize("NFC", token.lower() if lowercase else token)
+
+
+def split_words(text: str, lowercase: bool = False) -> list[str]:
+    """Runs of letters, marks and digits.
+
+    >>> split_words("Cats like fish.")
+    ['Cats', 'like', 'fish']
+    """
+    return [normalize_token(word, lowercase) for word in regex.findall(WORD_PATTERN, text)]
+
+
+def split_spaces(text: str, lowercase: bool = False) -> list[str]:
+    """Whatever stands between whitespace, for text that is already split."""
+    return [normalize_token(word, lowercase) for word in regex.findall(SPACE_PATTERN, text)]
+
+
+def split_characters(text: str, lowercase: bool = False) -> list[str]:
+    """Every character but whitespace.
+
+    >>> split_characters("猫は魚が好き")
+    ['猫', 'は', '魚', 'が', '好', 'き']
+    """
+    return regex.findall(CHARACTER_PATTERN, normalize_text(text, usual_steps(lowercase)))
+
+
+def usual_steps(lowercase: bool) -> tuple[str, ...]:
+    return ("Lowercase", "NFC") if lowercase else ("NFC",)
+
+
+def normalize_text(text: str, steps: Sequence[str]) -> str:
+    """Applies each step: `Lowercase`, or a Unicode form such as `NFC`."""
+    for step in steps:
+        if step == "Lowercase":
+            # Python's rule for a final sigma looks at neighbours, so it would depend on cuts.
+            text = text.replace("Σ", "σ").lower()
+        else:
+            text = unicodedata.normalize(step, text)  # type: ignore[arg-type]
+    return text
+
+
+def original_spans(text: str, steps: Sequence[str], spans: list[Span]) -> list[Span]:
+    """Turns spans of `normalize_text(text, steps)` into spans of `text`."""
+    if normalize_text(text, steps) == text:
+        return spans
+    origins = [
+        cluster.span()
+        for cluster in regex.finditer(r"\r|\X", text)
+        for _ in normalize_text(cluster.group(), steps)
+    ]
+    return [(origins[start][0], origins[end - 1][1]) for start, end in spans]

@@ -1,0 +1,112 @@
+"""The interface that every tokenizer offers."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tokenembed.errors import UsageError
+from tokenembed.text.splitters import Span
+from tokenembed.text.vocabulary import Vocabulary
+
+LINE_BREAK_TOKEN = "\n"
+
+
+class NumberedChunk(NamedTuple):
+    """Part of a corpus. `numbers` index the `new_tokens` of all chunks so far, which may repeat."""
+
+    numbers: np.ndarray
+    new_tokens: list[str]
+
+
+class Tokenizer(ABC):
+    """Turns text into tokens and, if it has a vocabulary, into IDs and back."""
+
+    vocabulary: Vocabulary | None
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """The name that `--tokenizer` knows it by."""
+
+    @abstractmethod
+    def tokenize(self, text: str) -> list[str]:
+        """The tokens of a text, normalised."""
+
+    @abstractmethod
+    def offsets(self, text: str) -> list[Span]:
+        """For each token, the slice of the original text that it came from."""
+
+    @abstractmethod
+    def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
+        """Streams a corpus: the tokens of each line, then LINE_BREAK_TOKEN."""
+
+    def spellings(self, word: str) -> list[list[str]]:
+        """The ways that a word would have been tokenized inside a corpus."""
+        return [self.tokenize(word)]
+
+    def encode(self, text: str) -> list[int]:
+        return self.known_tokens.encode(self.tokenize(text))
+
+    def encode_flat(
+        self, texts: Sequence[str], threads: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """All the texts' IDs in one array, and bounds: text i is ids[bounds[i] : bounds[i + 1]]."""
+        encoded = [self.encode(text) for text in texts]
+        ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32)
+        return ids, np.cumsum([0, *map(len, encoded)])
+
+    def encode_batch(self, texts: Iterable[str], threads: int | None = None) -> list[list[int]]:
+        """The IDs of each text."""
+        if isinstance(texts, str):
+            raise UsageError("encode_batch takes a list of texts. For one text, call encode.")
+        ids, bounds = self.encode_flat(list(texts), threads)
+        shared = np.arange(len(self.known_tokens), dtype=object)  # One int object for each ID.
+        return [shared.take(ids[a:b]).tolist() for a, b in itertools.pairwise(bounds.tolist())]
+
+    def encode_stream(
+        self, blocks: Iterable[str], threads: int | None = None
+    ) -> Iterator[np.ndarray]:
+        """The IDs of one long text that comes in blocks, an array at a time."""
+        ids = np.empty(0, np.int32)
+        for numbers, new_tokens in self.number_lines(blocks, threads):
+            new_ids = [
+                -1 if token == LINE_BREAK_TOKEN else self.known_tokens.token_to_id(token)
+                for token in new_tokens
+            ]
+            ids = np.append(ids, np.array(new_ids, np.int32))
+            encoded = ids[numbers]
+            yield encoded[encoded >= 0]
+
+    def decode(self, ids: ArrayLike) -> str:
+        return "".join(self.decode_stream(np.ravel(ids).tolist()))
+
+    def decode_stream(self, ids: Iterable[int]) -> Iterator[str]:
+        """The text that each ID adds, never with half a character."""
+        separator = " " if self.kind in ("word", "space") else ""
+        for position, token_id in enumerate(ids):
+            yield separator * (position > 0) + self.known_tokens.decode([token_id])[0]
+
+    @property
+    def known_tokens(self) -> Vocabulary:
+        if self.vocabulary is None:
+            raise UsageError(f"This {self.kind} tokenizer has no IDs yet. Run train_tokenizer.")
+        return self.vocabulary
+
+
+def number_tokens(chunks: Iterable[Iterable[str]]) -> Iterator[NumberedChunk]:
+    """Numbers tokens in order of appearance, in plain Python."""
+    numbers: dict[str, int] = {}
+    for chunk in chunks:
+        tokens = list(chunk)
+        new_tokens = [token for token in dict.fromkeys(tokens) if token not in numbers]
+        numbers.update(zip(new_tokens, itertools.count(len(numbers))))
+        yield NumberedChunk(np.fromiter(map(numbers.__getitem__, tokens), np.int32), new_tokens)
+
+
+def with_line_breaks(lines: Iterable[Iterable[str]]) -> list[str]:
+    """The lines' tokens, with LINE_BREAK_TOKEN between lines."""
+    return [token for line in lines for token in (*line, LINE_BREAK_TOKEN)][:-1]

@@ -1,0 +1,17 @@
+"""Noticing Japanese that has not been split into words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import regex
+
+ADVICE = "Japanese has no spaces between its words: pass --tokenizer=sudachi."
+# Hiragana before another script within a token is nearly always a boundary between words.
+_CLAUSE = regex.compile(r"(?=.{6}).*?\p{Hiragana}[\p{Han}\p{Katakana}]|.*?\p{Hiragana}{10}")
+
+
+def unspaced_share(tokens: Sequence[str], counts: Sequence[int] | np.ndarray) -> float:
+    """The share of all characters that lie in tokens which are whole Japanese clauses."""
+    characters = np.fromiter(map(len, tokens), np.int64, len(tokens)) * counts
+    clauses = [i for i, token in enumerate(tokens) if not token.isascii() and _CLAUSE.match(token)]
+    return float(characters[clauses].sum() / max(characters.sum(), 1))

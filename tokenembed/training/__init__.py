@@ -1,0 +1,1 @@
+"""Optimizers, steps, devices, checkpoints and the one loop."""

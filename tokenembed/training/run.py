@@ -1,0 +1,173 @@
+"""A training run, from a corpus to a saved model."""
+
+import contextlib
+import dataclasses
+import importlib
+import importlib.metadata
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
+from tokenembed.config import TrainConfig
+from tokenembed.data.corpus import Corpus, CorpusLike
+from tokenembed.data.encoded import EncodedCorpus
+from tokenembed.errors import UsageError
+from tokenembed.files import PathLike
+from tokenembed.formats.checkpoint import Checkpoint
+from tokenembed.parallel import core_count
+from tokenembed.reporting import counted, logger
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.training import devices
+from tokenembed.training.job import Arrays, Inputs, Job
+from tokenembed.training.loop import Record, run_loop
+from tokenembed.training.run_folder import RunFolder, open_run_folder
+from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind, with_vocabulary
+from tokenembed.vectors.embeddings import Embeddings
+
+# The module whose `set_up(inputs)` gives a model's job, and whether the fused kernel runs it.
+_MODELS = {
+    "skipgram": ("tokenembed.training.word2vec", True),
+    "cbow": ("tokenembed.training.word2vec", True),
+}
+_LIBRARIES = ("tokenembed", "numpy", "numba", "regex", "jax", "jaxlib", "flax", "optax")
+
+
+def train(
+    corpus: CorpusLike,
+    config: TrainConfig = TrainConfig(),
+    output_dir: PathLike | None = None,
+    overwrite: bool = False,
+) -> Embeddings:
+    """Trains on files, or on any iterable of strings or token lists.
+
+    With `output_dir`, the run keeps checkpoints there, resumes from them, and saves the model.
+    """
+    if not isinstance(config, TrainConfig):
+        raise UsageError(f"config must be a TrainConfig, not {type(config).__name__}.")
+    tokenizer_kind(config)
+    opened = Corpus(corpus, config)
+    config = placed(config)
+    is_kept = output_dir is not None and config.process_id == 0
+    with contextlib.ExitStack() as stack:
+        path = (
+            output_dir
+            if is_kept and output_dir
+            else stack.enter_context(tempfile.TemporaryDirectory())
+        )
+        folder = stack.enter_context(open_run_folder(path, overwrite))
+        folder.resumable(config.result_values())  # Other flags are refused before any reading.
+        is_cached = config.cache_dir is not None and opened.is_repeatable
+        cache = Path(config.cache_dir or "").expanduser() if is_cached else folder.scratch
+        benchmarks = load_benchmarks(config.benchmarks) if config.benchmarks else []
+        tokenizer, encoded = encode_corpus(opened, config, cache)
+        return train_encoded(encoded, opened.name, tokenizer, config, folder, is_kept, benchmarks)
+
+
+def placed(config: TrainConfig) -> TrainConfig:
+    """Chooses the platform, the devices and the back end."""
+    count = config.devices or config.processes
+    obstacles = {
+        f"--model={config.model}": not _MODELS[config.model][1],
+        f"--optimizer={config.optimizer}": config.optimizer != "sgd",
+        "several devices": count > 1,
+        f"--platform={config.platform}": config.platform in ("gpu", "tpu"),
+    }
+    obstacle = next((name for name, applies in obstacles.items() if applies), None)
+    if config.backend == "kernel" and obstacle:
+        raise UsageError(f"The fused kernel does not run {obstacle}. Drop --backend=kernel.")
+    devices.join_hosts(config)
+    platform = devices.choose_platform(config)
+    fastest = "jax" if obstacle or platform != "cpu" else "kernel"
+    backend = fastest if config.backend == "auto" else config.backend
+    return dataclasses.replace(config, platform=platform, devices=count, backend=backend)
+
+
+def train_encoded(
+    corpus: EncodedCorpus,
+    corpus_name: str,
+    tokenizer: Tokenizer,
+    config: TrainConfig,
+    folder: RunFolder,
+    is_kept: bool,
+    benchmarks: list[Benchmark],
+) -> Embeddings:
+    """`config` is `placed`. Only if `is_kept` are checkpoints and the model written to `folder`."""
+    vocabulary = corpus.vocabulary(corpus_name, config.min_count, config.vocab_size)
+    corpus = dataclasses.replace(corpus, holdout=config.holdout)
+    threads = config.threads or core_count()
+    with ThreadPoolExecutor(threads) as pool:
+        inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads)
+        job: Job = importlib.import_module(_MODELS[config.model][0]).set_up(inputs)
+        start = _starting_point(
+            job, {**config.result_values(), "corpus": corpus.fingerprint}, folder
+        )
+        logger.info(
+            f"Training {config.model} (d_model {config.d_model}, window {config.window}, "
+            f"{counted(config.epochs, 'epoch')}) with {job.stepper.description}."
+        )
+        known = with_vocabulary(tokenizer, dataclasses.replace(vocabulary, counts=None))
+
+        def as_vectors(state: Arrays) -> Embeddings:
+            arrays = {
+                name: np.ascontiguousarray(array) for name, array in job.finish(state).items()
+            }
+            matrix, counts = arrays.pop("embeddings"), np.array(vocabulary.counts, np.int64)
+            return Embeddings(list(vocabulary.tokens), matrix, known, counts, arrays)
+
+        checkpoint_path = folder.checkpoint_path if is_kept else None
+        score = _scorer(benchmarks, as_vectors) if benchmarks else None
+        state, metrics = run_loop(job, inputs, start, folder.metrics_path, checkpoint_path, score)
+    vectors = as_vectors(state)
+    vectors.metrics = metrics
+    vectors.info = {
+        "config": dataclasses.asdict(job.config),
+        "corpus": {"fingerprint": corpus.fingerprint, "tokens": int(corpus.counts.sum())},
+        "libraries": _library_versions(),
+    }
+    if is_kept:
+        vectors.save(folder.path, overwrite=True)
+    return vectors
+
+
+def _starting_point(job: Job, identity: dict[str, Any], folder: RunFolder) -> Checkpoint:
+    config = job.config
+    start = folder.resumable(identity)
+    if start:
+        logger.info(f"Resuming from {start.rounds_done / start.rounds:.0%}.")
+    else:
+        start = Checkpoint(job.initial(), identity, 0, config.epochs * job.rounds_per_epoch, [])
+    if config.processes == 1:
+        return start
+    devices.require_agreement(config, identity)
+    rounds_done = int(devices.from_leader(config, np.int32(start.rounds_done)))
+    if rounds_done == 0:
+        return start
+    if config.process_id > 0:  # Only process 0 has the checkpoint.
+        shapes = job.stepper.fetch(job.stepper.place(start.arrays))
+        start = start._replace(arrays=shapes, rounds_done=rounds_done, metrics=[{}] * rounds_done)
+    return start._replace(arrays=devices.from_leader(config, start.arrays))
+
+
+def _scorer(
+    benchmarks: list[Benchmark], as_vectors: Callable[[Arrays], Embeddings]
+) -> Callable[[Arrays], Record]:
+    from tokenembed.analysis.evaluation import headline_scores  # SciPy takes long to import.
+
+    def score(state: Arrays) -> Record:
+        scores = headline_scores(as_vectors(state), benchmarks)
+        return {"scores": {name: score.value for name, score in scores.items()}}
+
+    return score
+
+
+def _library_versions() -> dict[str, str]:
+    versions = {}
+    for library in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):  # Run from a checkout.
+            versions[library] = importlib.metadata.version(library)
+    return versions

@@ -1,0 +1,64 @@
+"""The training step of a model made of tables: gather rows, differentiate, scatter updates."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from tokenembed.data.blocks import LOSS_STRIDE, Damping
+from tokenembed.models.embedding import Tables
+from tokenembed.models.objective import Objective
+from tokenembed.training.optimizers import RowOptimizer
+
+
+class TrainState(NamedTuple):
+    tables: dict[str, Array]
+    optimizer: dict[str, optax.OptState]
+
+
+def init_state(tables: Mapping[str, Array], optimizer: RowOptimizer) -> TrainState:
+    return TrainState(dict(tables), {name: optimizer.init(table) for name, table in tables.items()})
+
+
+def make_step(
+    objective: Objective,
+    optimizer: RowOptimizer,
+    damping: Mapping[str, Damping],
+    axis: str | None = None,
+) -> Callable[[TrainState, Any], tuple[TrainState, Array]]:
+    """A body for `lax.scan`. Beside the state, it gives the (loss, weight) of a few examples.
+
+    Under `shard_map` over `axis`, each device differentiates its part of the batch and applies
+    everyone's gradients. That is the step of one device, so more devices cost no quality.
+    """
+
+    def step(state: TrainState, batch: Any) -> tuple[TrainState, Array]:
+        batch = _own_part(batch, axis)
+        ids = jax.vmap(objective.ids)(batch)
+        # Differentiating through the lookup would build a dense (V, d_model) gradient.
+        rows = Tables(state.tables)(ids)
+        gradients, _ = jax.vmap(jax.grad(objective.loss, has_aux=True))(rows, batch)
+        measured = jax.tree.map(lambda leaf: leaf[::LOSS_STRIDE], (rows, batch))
+        losses = jnp.stack(jax.vmap(objective.loss)(*measured), axis=-1)
+        if axis is not None:
+            ids, gradients, losses = jax.lax.all_gather((ids, gradients, losses), axis, tiled=True)
+
+        tables, states = {}, {}
+        for name, table in state.tables.items():
+            row_gradients = gradients[name].reshape(-1, table.shape[1])
+            tables[name], states[name] = optimizer.update(
+                table, state.optimizer[name], ids[name].ravel(), row_gradients, damping[name]
+            )
+        return TrainState(tables, states), losses
+
+    return step
+
+
+def _own_part(batch: Any, axis: str | None) -> Any:
+    if axis is None:
+        return batch
+    devices, device = jax.lax.axis_size(axis), jax.lax.axis_index(axis)
+    return jax.tree.map(lambda leaf: leaf.reshape(devices, -1, *leaf.shape[1:])[device], batch)

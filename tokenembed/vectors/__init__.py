@@ -1,0 +1,1 @@
+"""Using static vectors, in NumPy alone."""
