@@ -1,0 +1,50 @@
+"""What a release stored must open in every later one. These fixtures are never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tokenembed as te
+from tokenembed.errors import InputError
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+CORPUS = FIXTURES / "corpus.txt"
+CONFIG = te.TrainConfig(d_model=4, epochs=4, min_count=1, platform="cpu")
+
+
+def test_model_version_1(tmp_path):
+    vectors = te.load(FIXTURES / "model_v1")
+    assert vectors.tokens[:2] == ["the", "cat"] and vectors.counts[:2].tolist() == [8, 4]
+    assert vectors.embed("The CAT").shape == (2, 4) and len(vectors.metrics) == 4
+    assert vectors.info["config"]["d_model"] == 4 and set(vectors.other_arrays) == {"context", "mean"}
+    vectors.save(tmp_path / "again")
+    again = te.load(tmp_path / "again")
+    assert (again.matrix == vectors.matrix).all() and (again.info, again.metrics) == (vectors.info, vectors.metrics)
+
+
+def test_a_later_version_is_refused(tmp_path):
+    manifest = shutil.copytree(FIXTURES / "model_v1", tmp_path / "model") / "model.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
+    with pytest.raises(InputError, match="version 99.*Upgrade"):
+        te.load(manifest.parent)
+
+
+def test_tokenizers_version_1():
+    assert te.load_tokenizer(FIXTURES / "bpe_v1.json").encode("こねこみみ") == [0, 5]
+    assert te.load_tokenizer(FIXTURES / "sudachi_v1.json").encode("猫は犬") == [1, 2, 0]
+
+
+def test_checkpoint_version_1(tmp_path, notes):
+    resumed = te.train(CORPUS, CONFIG, shutil.copytree(FIXTURES / "checkpoint_v1", tmp_path / "run"))
+    assert "Resuming from 75%" in notes.text
+    np.testing.assert_allclose(resumed.matrix, te.load(FIXTURES / "model_v1").matrix, atol=1e-5)
+
+
+def test_sweep_version_1(tmp_path):
+    folder = shutil.copytree(FIXTURES / "sweep_v1", tmp_path / "sweep")
+    config = te.TrainConfig(epochs=4, min_count=1, platform="cpu", benchmarks=FIXTURES / "pairs.txt")
+    result = te.sweep(CORPUS, "d_model=4", folder, config, te.SweepConfig(seeds=1))
+    assert result.trained == 0 and result.best.flags == {"d_model": 4}

@@ -1,0 +1,95 @@
+import base64
+import json
+
+import pytest
+import tiktoken
+import tokenizers
+from hypothesis import given
+from tiktoken_ext.openai_public import r50k_pat_str
+
+import tokenembed as te
+from tests.strategies import tricky_text
+from tokenembed.errors import InputError
+from tokenembed.formats.tokenizer_json import from_document, to_document
+from tokenembed.text.byte_symbols import from_symbols
+from tokenembed.text.pretokenizer import NAMED_PATTERNS
+from tokenembed.text.sudachi import SudachiTokenizer
+
+
+@pytest.fixture(scope="module")
+def trained():
+    text = "the cat's ## ## aaaa aaa   猫が 1111 abab\n" * 9
+    return te.train_tokenizer([text], te.TokenizerConfig(tokenizer="byte_bpe", vocab_size=280))
+
+
+def test_gpt2_files_and_merges_as_strings(trained, tmp_path):
+    document = to_document(trained)
+    lines = [" ".join(pair) for pair in trained.merges]
+    assert "# #" in lines
+    (tmp_path / "vocab.json").write_text(json.dumps(document["model"]["vocab"] | {"<|endoftext|>": 280}))
+    (tmp_path / "merges.txt").write_bytes("\r\n".join(["#version: 0.2", *lines, ""]).encode())
+    for path in (tmp_path, tmp_path / "vocab.json", tmp_path / "merges.txt"):
+        loaded = te.load_tokenizer(path)
+        assert loaded.merges == trained.merges and loaded.special_tokens == ("<|endoftext|>",)
+    document["model"]["merges"] = lines
+    assert from_document(document, "old") == trained
+
+
+@pytest.fixture(scope="module", params=["gpt2", "cl100k", "o200k"])
+def tiktoken_pair(request, trained, tmp_path_factory):
+    ranks = {from_symbols(symbol): i for i, symbol in enumerate(trained.symbols)} | {b"stdm": 280}
+    path = tmp_path_factory.mktemp("tiktoken") / "ranks.tiktoken"
+    path.write_bytes(b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items()))
+    pattern = r50k_pat_str if request.param == "gpt2" else NAMED_PATTERNS[request.param]
+    peer = tiktoken.Encoding("test", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    return te.load_tokenizer(path, request.param), peer
+
+
+@given(text=tricky_text)
+def test_tiktoken_files_encode_as_tiktoken_does(text, tiktoken_pair):
+    ours, peer = tiktoken_pair
+    text = "stdm." + text  # A token that no merges reach.
+    assert ours.encode_plain(text) == ours.encode_compiled([text])[0].tolist() == peer.encode_ordinary(text)
+    assert from_document(to_document(ours), "saved").encode(text) == ours.encode(text)
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        None,
+        {"type": "Whitespace"},
+        {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True},
+        {"type": "Split", "pattern": {"String": "."}, "behavior": "Isolated", "invert": False},
+    ],
+)
+@given(text=tricky_text)
+def test_other_pretokenizers_encode_as_hugging_face_does(split, text, trained):
+    document = to_document(trained) | {"pre_tokenizer": split, "normalizer": {"type": "NFKD"}}
+    document["model"]["unk_token"] = "Ā"
+    peer = tokenizers.Tokenizer.from_str(json.dumps(document))
+    ours = from_document(document, "file")
+    assert ours.encode_plain(text) == ours.encode_compiled([text])[0].tolist() == peer.encode(text).ids
+
+
+@pytest.mark.parametrize(
+    "part, name",
+    [
+        ({"normalizer": {"type": "BertNormalizer"}}, "BertNormalizer"),
+        ({"pre_tokenizer": {"type": "Metaspace"}}, "Metaspace"),
+        ({"post_processor": {"type": "TemplateProcessing"}}, "TemplateProcessing"),
+        ({"truncation": {"max_length": 8}}, "truncation"),
+        ({"model": {"type": "WordPiece"}}, "WordPiece"),
+        ({"model": {"type": "BPE", "byte_fallback": True}}, "byte_fallback"),
+        ({"added_tokens": [{"id": 280, "content": "<m>", "special": True, "lstrip": True}]}, "lstrip"),
+        ({"model": {"type": "BPE", "tokenembed": {"version": 99}}}, "Upgrade"),
+    ],
+)
+def test_parts_that_we_lack_are_refused_by_name(part, name, trained):
+    with pytest.raises(InputError, match=name):
+        from_document(to_document(trained) | part, "file")
+
+
+def test_another_dictionary_version_gets_a_warning(tmp_path, notes):
+    te.save_tokenizer(SudachiTokenizer("A", dictionary="20200101"), tmp_path / "t.json")
+    assert te.load_tokenizer(tmp_path / "t.json").mode == "A"
+    assert "sudachidict-core==20200101" in notes.text
