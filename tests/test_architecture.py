@@ -35,10 +35,14 @@ def test_imports_point_one_way():
 
 
 def python(code, *arguments):
-    subprocess.run([sys.executable, "-c", code, *map(str, arguments)], check=True, cwd=PACKAGE.parent)
+    subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)], check=True, cwd=PACKAGE.parent
+    )
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["tokenize", "a b"], ["neighbors", "--vectors={}", "cat"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["tokenize", "a b"], ["neighbors", "--vectors={}", "cat"]]
+)
 def test_light_commands_import_no_compiler(arguments, demo_model):
     code = (
         "import sys; from tokenembed.cli.main import main\n"

@@ -30,7 +30,10 @@ def test_splitting(cli, tokenizer, text, tokens):
 
 def test_bpe_rounds():
     rounds = list(bpe.merge_rounds(WORD_COUNTS, "こねみ"))[:3]
-    assert [({"+".join(pair): n for pair, n in counts.items()}, "".join(best)) for counts, best in rounds] == [
+    assert [
+        ({"+".join(pair): n for pair, n in counts.items()}, "".join(best))
+        for counts, best in rounds
+    ] == [
         ({"ね+こ": 10, "み+み": 5, "こ+み": 3, "こ+ね": 2}, "ねこ"),
         ({"み+み": 5, "ねこ+み": 3, "こ+ねこ": 2}, "みみ"),
         ({"ねこ+みみ": 3, "こ+ねこ": 2}, "ねこみみ"),
@@ -42,11 +45,26 @@ def test_bpe_rounds():
 
 
 def test_bpe_by_command(cli, tmp_path):
-    (tmp_path / "c.txt").write_text("".join(f"{word} " * n for word, n in WORD_COUNTS.items()), "utf-8")
-    traced = cli("train_tokenizer", "--corpus=c.txt", "--tokenizer=bpe", "--vocab_size=6", "--trace", "--output=t.json")
+    (tmp_path / "c.txt").write_text(
+        "".join(f"{word} " * n for word, n in WORD_COUNTS.items()), "utf-8"
+    )
+    traced = cli(
+        "train_tokenizer",
+        "--corpus=c.txt",
+        "--tokenizer=bpe",
+        "--vocab_size=6",
+        "--trace",
+        "--output=t.json",
+    )
     assert "Round 1: ね+こ 10, み+み 5, こ+み 3, こ+ね 2 → merge ねこ\n" in traced.out
-    assert "Round 3: ねこ+みみ 3, こ+ねこ 2 → merge ねこみみ\n" in traced.out and "6 tokens" in traced.out
-    assert cli("tokenize", "--tokenizer=t.json", "こねこみみ", "--json").json["tokens"] == ["こ", "ねこみみ"]
+    assert (
+        "Round 3: ねこ+みみ 3, こ+ねこ 2 → merge ねこみみ\n" in traced.out
+        and "6 tokens" in traced.out
+    )
+    assert cli("tokenize", "--tokenizer=t.json", "こねこみみ", "--json").json["tokens"] == [
+        "こ",
+        "ねこみみ",
+    ]
 
 
 def test_ids_one_hot_and_x(cli):
@@ -60,7 +78,8 @@ def test_ids_one_hot_and_x(cli):
 
 
 @pytest.mark.parametrize(
-    "text, dot, similarity", [("猫 犬", 7, 0.95), ("魚 肉", 5, 0.91), ("猫 魚", 4, 0.54), ("猫 机", 0, 0)]
+    "text, dot, similarity",
+    [("猫 犬", 7, 0.95), ("魚 肉", 5, 0.91), ("猫 魚", 4, 0.54), ("猫 机", 0, 0)],
 )
 def test_cosines(cli, text, dot, similarity):
     (pair,) = cli("explain", text, "--json").json["pairs"]
@@ -74,14 +93,22 @@ def test_parameter_counts_allocate_nothing():
 
 def test_a_centre_with_window_2_has_four_pairs():
     pairs = context_pairs(["猫", "が", "ソファ", "で", "寝ている"], 2)
-    assert [context for center, context in pairs if center == "ソファ"] == ["猫", "が", "で", "寝ている"]
+    assert [context for center, context in pairs if center == "ソファ"] == [
+        "猫",
+        "が",
+        "で",
+        "寝ている",
+    ]
 
 
 def test_king_minus_man_plus_woman(cli, tmp_path):
     king, man, woman, queen = np.array([(4, 3), (4, 1), (1, 1), (1, 3)])
     assert cosine(king - man + woman, queen) == pytest.approx(1)
     (tmp_path / "v.txt").write_text("王 4 3\n男 4 1\n女 1 1\n女王 1 3\n机 3 -1\n", "utf-8")
-    assert cli("analogy", "--vectors=v.txt", "王 − 男 + 女", "--json").json["answers"][0]["token"] == "女王"
+    assert (
+        cli("analogy", "--vectors=v.txt", "王 − 男 + 女", "--json").json["answers"][0]["token"]
+        == "女王"
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,4 +121,7 @@ def test_king_minus_man_plus_woman(cli, tmp_path):
     ],
 )
 def test_the_demo_learns_analogies(cli, demo_model, question, answer):
-    assert cli("analogy", f"--vectors={demo_model}", question, "--json").json["answers"][0]["token"] == answer
+    assert (
+        cli("analogy", f"--vectors={demo_model}", question, "--json").json["answers"][0]["token"]
+        == answer
+    )

@@ -11,7 +11,9 @@ from tokenembed.errors import InputError
 from tokenembed.vectors.basics import unit_vectors
 
 PAIRS = "cat dog 9.5\ncat desk 1\nking queen 8\nking fish 0.5\ncat zebra 5\n"
-QUESTIONS = ": family\nman woman king queen\nboy girl father mother\n: places\njapan tokyo france zebra\n"
+QUESTIONS = (
+    ": family\nman woman king queen\nboy girl father mother\n: places\njapan tokyo france zebra\n"
+)
 
 
 @pytest.fixture
@@ -28,12 +30,18 @@ def scores_on(demo_model, tmp_path):
     [
         PAIRS.replace(" ", "\t").replace("\n", "\r\n"),
         "\ufeffword1,word2,score\n" + PAIRS.replace(" ", ", ") + ",,\n",
-        "Ratings of pairs 2024\n\nWord 1;Word 2;Human\n" + PAIRS.replace(" ", ";").replace(".", ","),
+        "Ratings of pairs 2024\n\nWord 1;Word 2;Human\n"
+        + PAIRS.replace(" ", ";").replace(".", ","),
         "# a comment\n" + PAIRS.upper().replace(" ", "  "),
         "".join("{}\t{}\tN\t{}\t7\n".format(*line.split()) for line in PAIRS.splitlines()),
-        ",a,b,score\n" + "".join(f"{i},{line.replace(' ', ',')}\n" for i, line in enumerate(PAIRS.splitlines())),
-        QUESTIONS.replace(" ", "\t").title().replace("Family", "family").replace("Places", "places"),
-        "The questions\nword1,word2,word3,word4\n" + QUESTIONS.replace(" ", ",").replace(":,", ": "),
+        ",a,b,score\n"
+        + "".join(f"{i},{line.replace(' ', ',')}\n" for i, line in enumerate(PAIRS.splitlines())),
+        QUESTIONS.replace(" ", "\t")
+        .title()
+        .replace("Family", "family")
+        .replace("Places", "places"),
+        "The questions\nword1,word2,word3,word4\n"
+        + QUESTIONS.replace(" ", ",").replace(":,", ": "),
     ],
 )
 def test_other_spellings_give_the_same_scores(text, scores_on):
@@ -43,7 +51,11 @@ def test_other_spellings_give_the_same_scores(text, scores_on):
 def test_coverage_and_sections(scores_on):
     (pairs,) = scores_on(PAIRS)
     assert (pairs.covered, pairs.total) == (4, 5) and pairs.low <= pairs.value <= pairs.high
-    found = [(s.section, s.value, s.covered, s.total) for s in scores_on(QUESTIONS) if s.metric == "3CosAdd"]
+    found = [
+        (s.section, s.value, s.covered, s.total)
+        for s in scores_on(QUESTIONS)
+        if s.metric == "3CosAdd"
+    ]
     assert found == [(None, 1, 2, 3), ("family", 1, 2, 2), ("places", None, 0, 1)]
 
 
@@ -60,7 +72,10 @@ def test_the_packaged_sets_are_whole():
 @pytest.mark.parametrize("method", ["3CosAdd", "3CosMul"])
 def test_fast_answers_equal_the_formulas(method):
     generator = np.random.default_rng(0)
-    matrix, questions = np.float32(generator.normal(size=(5000, 8))), generator.integers(5000, size=(150, 3))
+    matrix, questions = (
+        np.float32(generator.normal(size=(5000, 8))),
+        generator.integers(5000, size=(150, 3)),
+    )
     units = unit_vectors(matrix)
     a, b, c = (units[rows] @ units.T for rows in questions.T)
     scores = b - a + c if method == "3CosAdd" else (1 + b) * (1 + c) / (1 + a + 2e-6)
@@ -76,16 +91,26 @@ def test_scores_equal_gensims_with_mixed_case(tmp_path):
     words = [generator.choice(tokens, 4, replace=False) for _ in range(2000)]
     words = [row for row in words if len({word.lower() for word in row}) == 4]
     (tmp_path / "q").write_text(": all\n" + "".join(" ".join(row) + "\n" for row in words))
-    (tmp_path / "p").write_text("".join(f"{row[0]}\t{row[1]}\t{i % 9}\n" for i, row in enumerate(words[:60])))
-    scores = te.evaluate(te.Embeddings(tokens, peer.vectors), [tmp_path / "q", tmp_path / "p"], top_words=22).scores
+    (tmp_path / "p").write_text(
+        "".join(f"{row[0]}\t{row[1]}\t{i % 9}\n" for i, row in enumerate(words[:60]))
+    )
+    scores = te.evaluate(
+        te.Embeddings(tokens, peer.vectors), [tmp_path / "q", tmp_path / "p"], top_words=22
+    ).scores
     assert scores[0].value == peer.evaluate_word_analogies(tmp_path / "q", restrict_vocab=22)[0] > 0
-    assert scores[-1].value == pytest.approx(peer.evaluate_word_pairs(tmp_path / "p")[1].statistic, abs=1e-4)
+    assert scores[-1].value == pytest.approx(
+        peer.evaluate_word_pairs(tmp_path / "p")[1].statistic, abs=1e-4
+    )
 
 
 def test_models_are_compared_on_shared_items(demo_model):
     good = te.load(demo_model)
-    noise = te.Embeddings(good.tokens[:-60], np.float32(np.random.default_rng(0).normal(size=(len(good) - 60, 9))))
-    result = te.evaluate({"good": good, "noise": noise, "same": good}, "google", methods=["3CosAdd"])
+    noise = te.Embeddings(
+        good.tokens[:-60], np.float32(np.random.default_rng(0).normal(size=(len(good) - 60, 9)))
+    )
+    result = te.evaluate(
+        {"good": good, "noise": noise, "same": good}, "google", methods=["3CosAdd"]
+    )
     first, second, _ = (score for score in result.scores if score.section is None)
     assert first.scored == second.scored == second.covered <= first.covered
     against_noise, against_itself, _ = result.differences
@@ -101,4 +126,6 @@ def test_statistics_agree_with_scipy():
     assert estimate.value == pytest.approx(stats.spearmanr(good, ratings).statistic)
     assert 0.04 < estimate.high - estimate.low < 0.12
     assert statistics.spearman_difference(good, poor, ratings)[1] < 0.01
-    assert statistics.accuracy(np.arange(50) < 10)[1:] == pytest.approx(stats.binomtest(10, 50).proportion_ci(method="wilson"))
+    assert statistics.accuracy(np.arange(50) < 10)[1:] == pytest.approx(
+        stats.binomtest(10, 50).proportion_ci(method="wilson")
+    )

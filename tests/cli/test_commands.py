@@ -11,7 +11,9 @@ CONFIGS = sorted((Path(__file__).parents[2] / "experiments/configs").glob("*.fla
 
 def test_the_demo_says_that_it_is_synthetic_and_can_run_twice(cli):
     ran = cli()
-    assert ran.code == 0 and all(word in ran.out for word in ("synthetic", "queen", "女王", "runs/demo"))
+    assert ran.code == 0 and all(
+        word in ran.out for word in ("synthetic", "queen", "女王", "runs/demo")
+    )
     assert cli("--json", "--epochs=1").json["output_dir"] == str(Path("runs/demo-2"))
 
 
@@ -55,7 +57,9 @@ def test_help_lists_a_commands_own_flags(cli, name):
 def test_a_wrong_call_gets_one_line_and_changes_nothing(cli, demo_model, arguments, code, words):
     Path("text.txt").write_text("a b a c")
     Path("empty.txt").write_text("\n")
-    assert cli(*(argument.replace("MODEL", str(demo_model)) for argument in arguments)).failed(code, *words)
+    assert cli(*(argument.replace("MODEL", str(demo_model)) for argument in arguments)).failed(
+        code, *words
+    )
     assert sorted(path.name for path in Path().rglob("*.*")) == ["empty.txt", "text.txt"]
     assert Path("text.txt").read_text() == "a b a c"
 
@@ -63,7 +67,9 @@ def test_a_wrong_call_gets_one_line_and_changes_nothing(cli, demo_model, argumen
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)
 def test_flag_files_train(cli, small_corpus, config):
     overrides = ["--epochs=1", "--platform=cpu", "--json"]
-    assert cli(f"--flagfile={config}", f"--corpus={small_corpus}", *overrides).json["vocab_size"] > 100
+    assert (
+        cli(f"--flagfile={config}", f"--corpus={small_corpus}", *overrides).json["vocab_size"] > 100
+    )
 
 
 def test_queries_agree_with_the_library(cli, demo_model):
@@ -75,7 +81,12 @@ def test_queries_agree_with_the_library(cli, demo_model):
     assert cli("inspect", demo_model, "--json").json["parameters"] == vectors.matrix.size
     assert "of 19,544" in cli("evaluate", flag).out
     assert cli("export", flag, "--format=npz", "--output=v.npz").code == 0
-    assert cli("evaluate", f"{flag},v.npz", "--benchmarks=google", "--json").json["differences"][0]["value"] == 0
+    assert (
+        cli("evaluate", f"{flag},v.npz", "--benchmarks=google", "--json").json["differences"][0][
+            "value"
+        ]
+        == 0
+    )
 
 
 def test_embed(cli, demo_model):
@@ -90,7 +101,16 @@ def test_embed(cli, demo_model):
 
 @pytest.mark.parametrize("kind", ["word", "char", "sudachi", "bpe", "byte_bpe"])
 def test_tokenizing_a_file_equals_encoding_its_text(cli, small_corpus, kind):
-    assert cli("train_tokenizer", f"--corpus={small_corpus}", f"--tokenizer={kind}", "--vocab_size=300", "--output=t.json").code == 0
+    assert (
+        cli(
+            "train_tokenizer",
+            f"--corpus={small_corpus}",
+            f"--tokenizer={kind}",
+            "--vocab_size=300",
+            "--output=t.json",
+        ).code
+        == 0
+    )
     text = "the king\r\n\r\n  rules  \n" * 3
     Path("in.txt").write_bytes(text.encode())
     assert cli("tokenize", "--tokenizer=t.json", "--input=in.txt", "--output=ids.npy").code == 0
@@ -100,9 +120,21 @@ def test_tokenizing_a_file_equals_encoding_its_text(cli, small_corpus, kind):
 
 def test_comparing_tokenizers(cli, small_corpus):
     Path("c.txt").write_text("the cat\n" * 9 + "the ☃ zebra\n" + small_corpus.read_text(), "utf-8")
-    rows = {row["tokenizer"]: row for row in cli("compare_tokenizers", "--corpus=c.txt", "--vocab_size=300", "--json").json}
-    assert rows["word"]["sequence_length"] < rows["bpe"]["sequence_length"] < rows["char"]["sequence_length"]
-    assert rows["byte_bpe"]["unknown_rate"] == 0 < rows["char"]["unknown_rate"] < rows["word"]["unknown_rate"]
+    rows = {
+        row["tokenizer"]: row
+        for row in cli("compare_tokenizers", "--corpus=c.txt", "--vocab_size=300", "--json").json
+    }
+    assert (
+        rows["word"]["sequence_length"]
+        < rows["bpe"]["sequence_length"]
+        < rows["char"]["sequence_length"]
+    )
+    assert (
+        rows["byte_bpe"]["unknown_rate"]
+        == 0
+        < rows["char"]["unknown_rate"]
+        < rows["word"]["unknown_rate"]
+    )
 
 
 def test_unspaced_japanese_gets_advice(cli):

@@ -24,7 +24,7 @@ from tokenembed.data.corpus import Corpus
 from tokenembed.errors import InputError
 from tokenembed.training.tokenizing import encode_corpus
 
-LINES = ["The café, he said; \"opens\"", "が cats like fish", "the cats"]
+LINES = ['The café, he said; "opens"', "が cats like fish", "the cats"]
 TEXT = "\n".join(LINES) + "\n"
 
 
@@ -40,7 +40,9 @@ def encode(tmp_path_factory):
 @pytest.fixture
 def is_clean(encode):
     """The fingerprint covers the tokens and every ID, and so all that training sees."""
-    return lambda corpus, **settings: encode(corpus, **settings).fingerprint == encode(LINES).fingerprint
+    return lambda corpus, **settings: (
+        encode(corpus, **settings).fingerprint == encode(LINES).fingerprint
+    )
 
 
 def delimited(rows, **dialect):
@@ -51,7 +53,13 @@ def delimited(rows, **dialect):
 
 def test_ids_fall_by_count_and_lines_end(encode):
     corpus = encode(["b a", "", "a"])
-    assert corpus.tokens == ["a", "b"] and np.concatenate(list(corpus.blocks())).tolist() == [1, 0, -1, 0, -1]
+    assert corpus.tokens == ["a", "b"] and np.concatenate(list(corpus.blocks())).tolist() == [
+        1,
+        0,
+        -1,
+        0,
+        -1,
+    ]
     assert encode(["b", "a a"]).fingerprint != corpus.fingerprint
 
 
@@ -72,7 +80,8 @@ SPELLINGS = {
     "title.csv": delimited([["Body"], [], ["id", "body"], *RECORDS, ["", ""]]).encode(),
     "one_column.csv": delimited([["body"], *([line] for line in LINES)]).encode(),
     "tab.tsv.gz": gzip.compress(delimited([["id", "body"], *RECORDS], delimiter="\t").encode()),
-    "nulls.jsonl": "\n".join(json.dumps({"Body": text}) for text in [None, *LINES]).encode() + b"\n\n{}",
+    "nulls.jsonl": "\n".join(json.dumps({"Body": text}) for text in [None, *LINES]).encode()
+    + b"\n\n{}",
 }
 
 
@@ -89,7 +98,9 @@ def test_zstd_zip_parquet_and_standard_input(tmp_path, is_clean, monkeypatch, no
         archive.writestr("2.txt", LINES[2])
         archive.writestr("1.txt", "\n".join(LINES[:2]))
         archive.writestr("__MACOSX/1.txt", "junk")
-    pyarrow.parquet.write_table(pyarrow.table({"n": range(4), "Text": [*LINES, None]}), tmp_path / "a.parquet")
+    pyarrow.parquet.write_table(
+        pyarrow.table({"n": range(4), "Text": [*LINES, None]}), tmp_path / "a.parquet"
+    )
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
     assert all(map(is_clean, [tmp_path / "a.zst", tmp_path / "a.zip", tmp_path / "a.parquet", "-"]))
     assert "read 3 records, and skipped 1" in notes.text
@@ -97,17 +108,31 @@ def test_zstd_zip_parquet_and_standard_input(tmp_path, is_clean, monkeypatch, no
 
 def test_folders_and_globs_are_sorted_and_skipped_files_listed(tmp_path, is_clean, notes):
     (tmp_path / "sub").mkdir()
-    files = {"sub/c.txt": LINES[2], "b.txt": LINES[1], "a.txt": LINES[0], ".hidden": "x", "empty.txt": ""}
+    files = {
+        "sub/c.txt": LINES[2],
+        "b.txt": LINES[1],
+        "a.txt": LINES[0],
+        ".hidden": "x",
+        "empty.txt": "",
+    }
     for name, text in files.items():
         (tmp_path / name).write_text(text, "utf-8")
     (tmp_path / "image.png").write_bytes(b"\x89PNG\0\0\0\r")
-    assert is_clean(tmp_path) and all(name in notes.text for name in (".hidden", "empty.txt", "image.png"))
-    assert is_clean(f"{tmp_path}/**/*.txt") and is_clean(f"{tmp_path}/a.txt, {tmp_path}/b.txt,{tmp_path}/sub")
+    assert is_clean(tmp_path) and all(
+        name in notes.text for name in (".hidden", "empty.txt", "image.png")
+    )
+    assert is_clean(f"{tmp_path}/**/*.txt") and is_clean(
+        f"{tmp_path}/a.txt, {tmp_path}/b.txt,{tmp_path}/sub"
+    )
 
 
 def test_python_objects(encode, is_clean):
     token_lists = [["the", "café", "he", "said", "opens"], "が cats like fish", ("the", "cats")]
-    assert is_clean(line for line in LINES) and is_clean(iter(token_lists)) and is_clean([None, *LINES])
+    assert (
+        is_clean(line for line in LINES)
+        and is_clean(iter(token_lists))
+        and is_clean([None, *LINES])
+    )
     assert encode([["New York", "x"]]).tokens == ["New York", "x"]
     with pytest.raises(InputError, match="Document 1 holds int"):
         encode([[1, 2]])
@@ -154,7 +179,9 @@ def test_aozora_markup():
 
 
 def test_published_aozora_files_train(real_data):
-    vectors = te.train(real_data / "raw", te.TrainConfig(tokenizer="sudachi", encoding="cp932", aozora=True))
+    vectors = te.train(
+        real_data / "raw", te.TrainConfig(tokenizer="sudachi", encoding="cp932", aozora=True)
+    )
     assert "蜘蛛" in vectors and not set("《》｜＃") & set(vectors.tokens)
 
 
@@ -165,7 +192,9 @@ def test_the_cache_is_reused_and_never_stale(tmp_path, notes):
         path.write_text(text)
         config = te.TrainConfig(**settings)
         notes.clear()
-        return encode_corpus(Corpus(path, config), config, tmp_path / "cache")[1].tokens, "Reusing" in notes.text
+        return encode_corpus(Corpus(path, config), config, tmp_path / "cache")[
+            1
+        ].tokens, "Reusing" in notes.text
 
     assert tokens("Aa") == (["aa"], False)
     assert tokens("Aa", min_count=2) == (["aa"], True)

@@ -21,11 +21,15 @@ def test_the_alias_table_draws_by_count_to_the_three_quarters(counts):
 
 
 def test_subsampling_follows_word2vec():
-    assert sampling.keep_probabilities(np.array([900.0, 99, 1]), 0.009)[[0, 2]] == pytest.approx([0.11, 1])
+    assert sampling.keep_probabilities(np.array([900.0, 99, 1]), 0.009)[[0, 2]] == pytest.approx(
+        [0.11, 1]
+    )
 
 
 def test_window_weights_are_the_mean_of_all_shrunken_windows():
-    pairs = Counter(pair for reach in (1, 2, 3) for pair in sampling.context_pairs(range(22), reach))
+    pairs = Counter(
+        pair for reach in (1, 2, 3) for pair in sampling.context_pairs(range(22), reach)
+    )
     expected = [[pairs[center, context] / 3 for center in range(3, 19)] for context in range(22)]
     assert sampling.window_weights(3) == pytest.approx(np.array(expected))
 
@@ -37,7 +41,9 @@ def corpus(tmp_path):
 
 
 def epoch_ids(rounds, epoch):
-    ids = np.concatenate([rounds.read(epoch * rounds.per_epoch + i).ids for i in range(rounds.per_epoch)])
+    ids = np.concatenate(
+        [rounds.read(epoch * rounds.per_epoch + i).ids for i in range(rounds.per_epoch)]
+    )
     return ids[ids >= 0]
 
 

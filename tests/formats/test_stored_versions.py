@@ -17,12 +17,18 @@ CONFIG = te.TrainConfig(d_model=4, epochs=4, min_count=1, platform="cpu")
 
 def test_model_version_1(tmp_path):
     vectors = te.load(FIXTURES / "model_v1")
-    assert vectors.tokens[:2] == ["the", "cat"] and vectors.counts[:2].tolist() == [8, 4]
+    assert vectors.tokens[:2] == ["the", "likes"] and vectors.counts[:3].tolist() == [8, 8, 4]
     assert vectors.embed("The CAT").shape == (2, 4) and len(vectors.metrics) == 4
-    assert vectors.info["config"]["d_model"] == 4 and set(vectors.other_arrays) == {"context", "mean"}
+    assert vectors.info["config"]["d_model"] == 4 and set(vectors.other_arrays) == {
+        "context",
+        "mean",
+    }
     vectors.save(tmp_path / "again")
     again = te.load(tmp_path / "again")
-    assert (again.matrix == vectors.matrix).all() and (again.info, again.metrics) == (vectors.info, vectors.metrics)
+    assert (again.matrix == vectors.matrix).all() and (again.info, again.metrics) == (
+        vectors.info,
+        vectors.metrics,
+    )
 
 
 def test_a_later_version_is_refused(tmp_path):
@@ -38,13 +44,17 @@ def test_tokenizers_version_1():
 
 
 def test_checkpoint_version_1(tmp_path, notes):
-    resumed = te.train(CORPUS, CONFIG, shutil.copytree(FIXTURES / "checkpoint_v1", tmp_path / "run"))
+    resumed = te.train(
+        CORPUS, CONFIG, shutil.copytree(FIXTURES / "checkpoint_v1", tmp_path / "run")
+    )
     assert "Resuming from 75%" in notes.text
     np.testing.assert_allclose(resumed.matrix, te.load(FIXTURES / "model_v1").matrix, atol=1e-5)
 
 
 def test_sweep_version_1(tmp_path):
     folder = shutil.copytree(FIXTURES / "sweep_v1", tmp_path / "sweep")
-    config = te.TrainConfig(epochs=4, min_count=1, platform="cpu", benchmarks=FIXTURES / "pairs.txt")
+    config = te.TrainConfig(
+        epochs=4, min_count=1, platform="cpu", benchmarks=FIXTURES / "pairs.txt"
+    )
     result = te.sweep(CORPUS, "d_model=4", folder, config, te.SweepConfig(seeds=1))
     assert result.trained == 0 and result.best.flags == {"d_model": 4}

@@ -26,7 +26,9 @@ def test_gpt2_files_and_merges_as_strings(trained, tmp_path):
     document = to_document(trained)
     lines = [" ".join(pair) for pair in trained.merges]
     assert "# #" in lines
-    (tmp_path / "vocab.json").write_text(json.dumps(document["model"]["vocab"] | {"<|endoftext|>": 280}))
+    (tmp_path / "vocab.json").write_text(
+        json.dumps(document["model"]["vocab"] | {"<|endoftext|>": 280})
+    )
     (tmp_path / "merges.txt").write_bytes("\r\n".join(["#version: 0.2", *lines, ""]).encode())
     for path in (tmp_path, tmp_path / "vocab.json", tmp_path / "merges.txt"):
         loaded = te.load_tokenizer(path)
@@ -39,7 +41,9 @@ def test_gpt2_files_and_merges_as_strings(trained, tmp_path):
 def tiktoken_pair(request, trained, tmp_path_factory):
     ranks = {from_symbols(symbol): i for i, symbol in enumerate(trained.symbols)} | {b"stdm": 280}
     path = tmp_path_factory.mktemp("tiktoken") / "ranks.tiktoken"
-    path.write_bytes(b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items()))
+    path.write_bytes(
+        b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items())
+    )
     pattern = r50k_pat_str if request.param == "gpt2" else NAMED_PATTERNS[request.param]
     peer = tiktoken.Encoding("test", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
     return te.load_tokenizer(path, request.param), peer
@@ -49,7 +53,11 @@ def tiktoken_pair(request, trained, tmp_path_factory):
 def test_tiktoken_files_encode_as_tiktoken_does(text, tiktoken_pair):
     ours, peer = tiktoken_pair
     text = "stdm." + text  # A token that no merges reach.
-    assert ours.encode_plain(text) == ours.encode_compiled([text])[0].tolist() == peer.encode_ordinary(text)
+    assert (
+        ours.encode_plain(text)
+        == ours.encode_compiled([text])[0].tolist()
+        == peer.encode_ordinary(text)
+    )
     assert from_document(to_document(ours), "saved").encode(text) == ours.encode(text)
 
 
@@ -68,7 +76,9 @@ def test_other_pretokenizers_encode_as_hugging_face_does(split, text, trained):
     document["model"]["unk_token"] = "Ā"
     peer = tokenizers.Tokenizer.from_str(json.dumps(document))
     ours = from_document(document, "file")
-    assert ours.encode_plain(text) == ours.encode_compiled([text])[0].tolist() == peer.encode(text).ids
+    assert (
+        ours.encode_plain(text) == ours.encode_compiled([text])[0].tolist() == peer.encode(text).ids
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +90,10 @@ def test_other_pretokenizers_encode_as_hugging_face_does(split, text, trained):
         ({"truncation": {"max_length": 8}}, "truncation"),
         ({"model": {"type": "WordPiece"}}, "WordPiece"),
         ({"model": {"type": "BPE", "byte_fallback": True}}, "byte_fallback"),
-        ({"added_tokens": [{"id": 280, "content": "<m>", "special": True, "lstrip": True}]}, "lstrip"),
+        (
+            {"added_tokens": [{"id": 280, "content": "<m>", "special": True, "lstrip": True}]},
+            "lstrip",
+        ),
         ({"model": {"type": "BPE", "tokenembed": {"version": 99}}}, "Upgrade"),
     ],
 )

@@ -21,7 +21,10 @@ from tokenembed.errors import InputError, TokenembedError
 
 READABLE = ["word2vec", "word2vec_binary", "glove", "npz", "model2vec"]
 CLEAN = "3 2\ncat 1 2\n猫 0.5 -3e-2\ndog 4 5\n"
-BINARY_ROWS = [token.encode() + b" " + np.float32(row).tobytes() for token, row in {"cat": [1, 2], "猫": [0.5, -0.03], "dog": [4, 5]}.items()]
+BINARY_ROWS = [
+    token.encode() + b" " + np.float32(row).tobytes()
+    for token, row in {"cat": [1, 2], "猫": [0.5, -0.03], "dog": [4, 5]}.items()
+]
 
 
 @pytest.fixture
@@ -34,10 +37,22 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("format", [*READABLE, "folder"])
-@given(tokens=st.lists(any_text | st.sampled_from(["␠", "␡", "\ufeff", "2", "<unk>"]), min_size=1, max_size=5, unique=True), data=st.data())
+@given(
+    tokens=st.lists(
+        any_text | st.sampled_from(["␠", "␡", "\ufeff", "2", "<unk>"]),
+        min_size=1,
+        max_size=5,
+        unique=True,
+    ),
+    data=st.data(),
+)
 def test_export_and_import_give_back_any_tokens_and_values(format, tokens, data, tmp_path_factory):
     shape = (len(tokens), data.draw(st.integers(1, 4)))
-    matrix = data.draw(arrays(np.float32, shape, elements=st.floats(width=32, allow_nan=False, allow_infinity=False)))
+    matrix = data.draw(
+        arrays(
+            np.float32, shape, elements=st.floats(width=32, allow_nan=False, allow_infinity=False)
+        )
+    )
     vectors, path = te.Embeddings(tokens, matrix), tmp_path_factory.mktemp("out") / "v"
     vectors.save(path) if format == "folder" else vectors.export(path, format)
     loaded = te.load(path)
@@ -64,7 +79,11 @@ def test_export_and_import_give_back_any_tokens_and_values(format, tokens, data,
 )
 def test_other_spellings_give_the_clean_vectors(content, note, read, notes):
     vectors = read(content)
-    assert vectors.tokens == ["cat", "猫", "dog"] and note in notes.text and bool(note) == bool(notes.text)
+    assert (
+        vectors.tokens == ["cat", "猫", "dog"]
+        and note in notes.text
+        and bool(note) == bool(notes.text)
+    )
     assert (vectors.matrix == np.float32([[1, 2], [0.5, -0.03], [4, 5]])).all()
     assert read(content, limit=2).tokens == ["cat", "猫"]
 
@@ -105,7 +124,11 @@ def test_bad_files_name_their_cause(content, message, read):
 
 def test_real_readers_read_our_exports(demo_model, tmp_path):
     vectors = te.load(demo_model)
-    for format, options in {"word2vec": {}, "word2vec_binary": {"binary": True}, "glove": {"no_header": True}}.items():
+    for format, options in {
+        "word2vec": {},
+        "word2vec_binary": {"binary": True},
+        "glove": {"no_header": True},
+    }.items():
         vectors.export(tmp_path / f"{format}.gz", format)
         peer = KeyedVectors.load_word2vec_format(tmp_path / f"{format}.gz", **options)
         assert peer.index_to_key == vectors.tokens and (peer.vectors == vectors.matrix).all()
@@ -113,25 +136,35 @@ def test_real_readers_read_our_exports(demo_model, tmp_path):
     pooled = StaticModel.from_pretrained(tmp_path / "m2v").encode(["The CAT, zebra and 猫!"])[0]
     np.testing.assert_allclose(pooled, vectors.embed("the cat and 猫").mean(0), atol=1e-6)
     vectors.export(tmp_path / "projector", "projector")
-    assert (np.loadtxt(tmp_path / "projector/vectors.tsv", np.float32, delimiter="\t") == vectors.matrix).all()
+    assert (
+        np.loadtxt(tmp_path / "projector/vectors.tsv", np.float32, delimiter="\t") == vectors.matrix
+    ).all()
     assert (tmp_path / "projector/metadata.tsv").read_text("utf-8").split() == vectors.tokens
     with pytest.raises(InputError, match="already exists"):
         vectors.export(tmp_path / "m2v", "npz")
 
 
 def test_a_bpe_model_goes_to_model2vec_and_back(small_corpus, tmp_path):
-    vectors = te.train(small_corpus, te.TrainConfig(tokenizer="byte_bpe", vocab_size=400, d_model=4, epochs=1))
+    vectors = te.train(
+        small_corpus, te.TrainConfig(tokenizer="byte_bpe", vocab_size=400, d_model=4, epochs=1)
+    )
     vectors.export(tmp_path / "ours", "model2vec")
     peer = StaticModel.from_pretrained(tmp_path / "ours")
-    np.testing.assert_allclose(peer.encode(["the king rules"])[0], vectors.embed("the king rules").mean(0), atol=1e-6)
+    np.testing.assert_allclose(
+        peer.encode(["the king rules"])[0], vectors.embed("the king rules").mean(0), atol=1e-6
+    )
     peer.save_pretrained(tmp_path / "theirs")
     assert (te.load(tmp_path / "theirs").embed("the king") == vectors.embed("the king")).all()
 
 
-@pytest.mark.parametrize("pattern", ["EN.*.txt", "euclidean_vectors.bin", "test_glove.txt", "lee*.vec", "crime*.vec"])
+@pytest.mark.parametrize(
+    "pattern", ["EN.*.txt", "euclidean_vectors.bin", "test_glove.txt", "lee*.vec", "crime*.vec"]
+)
 def test_other_programs_files_read_as_in_gensim(real_data, pattern):
     (path,) = (real_data / "foreign").glob(pattern)
-    peer = KeyedVectors.load_word2vec_format(path, binary=path.suffix == ".bin", no_header="glove" in pattern)
+    peer = KeyedVectors.load_word2vec_format(
+        path, binary=path.suffix == ".bin", no_header="glove" in pattern
+    )
     vectors = te.load(path)
     assert vectors.tokens == peer.index_to_key and (vectors.matrix == peer.vectors).all()
 
@@ -150,8 +183,14 @@ def capped_memory(extra=1 << 30):
 
 def damaged(data, generator):
     at = generator.randrange(len(data) + 1)
-    filler = generator.choice([b"", b"9" * 12, b"-", b"null", b"[]", b'"', b"\n", b" ", generator.randbytes(1)])
-    return data[:at] if generator.random() < 0.2 else data[:at] + filler + data[at + generator.randrange(5) :]
+    filler = generator.choice(
+        [b"", b"9" * 12, b"-", b"null", b"[]", b'"', b"\n", b" ", generator.randbytes(1)]
+    )
+    return (
+        data[:at]
+        if generator.random() < 0.2
+        else data[:at] + filler + data[at + generator.randrange(5) :]
+    )
 
 
 @pytest.mark.parametrize("format", [*READABLE, "folder", "gzip", "tokenizer"])

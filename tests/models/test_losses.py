@@ -17,7 +17,11 @@ WINDOW, NEGATIVES = 3, 4
 
 
 def test_the_loss_of_one_pair():
-    center, context, noise = jnp.array([1.0, 0]), jnp.array([2.0, 5]), jnp.array([[0.0, 1], [-1, 3]])
+    center, context, noise = (
+        jnp.array([1.0, 0]),
+        jnp.array([2.0, 5]),
+        jnp.array([[0.0, 1], [-1, 3]]),
+    )
     expected = np.log1p(np.exp(-2)) + np.log(2) + np.log1p(np.exp(-1))
     assert negative_sampling_loss(center, context, noise) == pytest.approx(expected)
 
@@ -44,13 +48,34 @@ def plain_loss(model, tables, block):
         noise = jnp.tile(tables["output"][noise_token], (NEGATIVES, 1))
         if model == "skipgram":
             reaches = range(1, WINDOW + 1)
-            i, j = np.array([(i, j) for r in reaches for i in centers for j in range(len(tokens)) if covers(i, j, r)]).T
+            i, j = np.array(
+                [
+                    (i, j)
+                    for r in reaches
+                    for i in centers
+                    for j in range(len(tokens))
+                    if covers(i, j, r)
+                ]
+            ).T
             pair_loss = jax.vmap(negative_sampling_loss, (0, 0, None))
-            return pair_loss(tables["input"][tokens[i]], tables["output"][tokens[j]], noise).sum() / WINDOW
-        near = np.array([[covers(i, j, r) for j in range(len(tokens))] for i, r in zip(centers, block.reaches, strict=True)])
+            return (
+                pair_loss(tables["input"][tokens[i]], tables["output"][tokens[j]], noise).sum()
+                / WINDOW
+            )
+        near = np.array(
+            [
+                [covers(i, j, r) for j in range(len(tokens))]
+                for i, r in zip(centers, block.reaches, strict=True)
+            ]
+        )
         kept = near.any(1)
         losses = jax.vmap(cbow_loss, (None, 0, 0, None))
-        return losses(tables["input"][tokens], near[kept] * 1.0, tables["output"][tokens[centers[kept]]], noise).sum()
+        return losses(
+            tables["input"][tokens],
+            near[kept] * 1.0,
+            tables["output"][tokens[centers[kept]]],
+            noise,
+        ).sum()
 
     return jax.vmap(with_noise)(block.noise).mean()
 
@@ -61,11 +86,18 @@ def test_the_block_form_has_the_plain_value_and_gradients(model, seed):
     generator = np.random.default_rng(seed)
     tables = {name: jnp.float32(generator.normal(size=(12, 5))) for name in ("input", "output")}
     lines = np.append((generator.random(17) < 0.3).cumsum(), [-1] * 5)
-    block = Block(generator.integers(12, size=22), lines, generator.integers(12, size=8), generator.integers(1, 4, 16))
+    block = Block(
+        generator.integers(12, size=22),
+        lines,
+        generator.integers(12, size=8),
+        generator.integers(1, 4, 16),
+    )
     objective = getattr(word2vec, model)(NEGATIVES)
 
     def block_loss(tables):
-        return objective.loss({name: tables[name][ids] for name, ids in objective.ids(block).items()}, block)[0]
+        return objective.loss(
+            {name: tables[name][ids] for name, ids in objective.ids(block).items()}, block
+        )[0]
 
     fast = jax.jit(jax.value_and_grad(block_loss))(tables)
     plain = jax.jit(jax.value_and_grad(lambda tables: plain_loss(model, tables, block)))(tables)

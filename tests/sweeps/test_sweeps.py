@@ -32,14 +32,22 @@ def no_figures(request, monkeypatch):
 def sweep(small_corpus, tmp_path):
     def run(grid, config=CONFIG, seeds=1, corpus=small_corpus, folder="sweep"):
         with ThreadPoolExecutor(1) as executor:
-            return te.sweep(corpus, grid, tmp_path / folder, config, te.SweepConfig(seeds=seeds), executor)
+            return te.sweep(
+                corpus, grid, tmp_path / folder, config, te.SweepConfig(seeds=seeds), executor
+            )
 
     return run
 
 
 @pytest.mark.parametrize("executor", ["local", "dask", "submitit_local"])
 def test_a_trial_has_the_bits_of_train_under_every_executor(executor, small_corpus, tmp_path):
-    result = te.sweep(small_corpus, {"window": [2, 3]}, tmp_path, CONFIG, te.SweepConfig(seeds=1, executor=executor))
+    result = te.sweep(
+        small_corpus,
+        {"window": [2, 3]},
+        tmp_path,
+        CONFIG,
+        te.SweepConfig(seeds=1, executor=executor),
+    )
     assert [row["status"] for row in result.trials] == ["done", "done"]
     for row in result.trials:
         alone = te.train(small_corpus, dataclasses.replace(CONFIG, window=row["window"]))
@@ -65,23 +73,43 @@ def test_other_flags_or_another_corpus_are_refused(sweep):
 
 def test_a_killed_sweep_resumes_to_the_same_scores(sweep, small_corpus, tmp_path):
     script = Path(__file__).parents[2] / "experiments/sweep_window.py"
-    flags = [f"--corpus={small_corpus}", "--windows=1,2,3", "--seeds=2", "--d_model=8", "--epochs=20", "--platform=cpu"]
-    with subprocess.Popen([sys.executable, script, *flags, f"--output_dir={tmp_path}/sweep"], start_new_session=True) as process:
+    flags = [
+        f"--corpus={small_corpus}",
+        "--windows=1,2,3",
+        "--seeds=2",
+        "--d_model=8",
+        "--epochs=20",
+        "--platform=cpu",
+    ]
+    with subprocess.Popen(
+        [sys.executable, script, *flags, f"--output_dir={tmp_path}/sweep"], start_new_session=True
+    ) as process:
         while process.poll() is None and not list(tmp_path.glob("sweep/trials/*/trial.json")):
             time.sleep(0.005)
         os.killpg(process.pid, signal.SIGKILL)
     time.sleep(0.3)  # The workers' locks go when they do.
     config = dataclasses.replace(CONFIG, epochs=20)
-    resumed, whole = (sweep("window=1,2,3", config, seeds=2, folder=name) for name in ("sweep", "whole"))
+    resumed, whole = (
+        sweep("window=1,2,3", config, seeds=2, folder=name) for name in ("sweep", "whole")
+    )
     assert 0 < resumed.trained < 6
     assert [row["score"] for row in resumed.trials] == [row["score"] for row in whole.trials]
 
 
 def test_a_failed_trial_is_recorded_and_the_rest_go_on(cli, small_corpus):
-    ran = cli("sweep", f"--corpus={small_corpus}", "--grid=min_count=5,99999", "--seeds=1", "--workers=1", "--output_dir=s")
+    ran = cli(
+        "sweep",
+        f"--corpus={small_corpus}",
+        "--grid=min_count=5,99999",
+        "--seeds=1",
+        "--workers=1",
+        "--output_dir=s",
+    )
     assert ran.failed(1, "1 trial failed")
     rows = list(csv.DictReader(Path("s/results.csv").read_text().splitlines()))
-    assert [row["status"] for row in rows] == ["done", "failed"] and "--min_count" in rows[1]["error"]
+    assert [row["status"] for row in rows] == ["done", "failed"] and "--min_count" in rows[1][
+        "error"
+    ]
     assert "1 of 2 trials failed" in Path("s/report.html").read_text()
 
 
@@ -103,37 +131,64 @@ def test_a_dead_worker_fails_only_its_own_call(tmp_path):
         ("", "empty"),
         ("d_model=4,window=2", "Put ;"),
         ("threads=1,2", "changes training"),
-        (";".join(f"{name}={','.join(map(str, range(1, 30)))}" for name in ("d_model", "window", "epochs")), "limit"),
+        (
+            ";".join(
+                f"{name}={','.join(map(str, range(1, 30)))}"
+                for name in ("d_model", "window", "epochs")
+            ),
+            "limit",
+        ),
     ],
 )
 def test_a_bad_grid_is_refused_before_anything_is_written(cli, grid, words):
-    assert cli("sweep", f"--grid={grid}", "--output_dir=s").failed(2, words) and not Path("s").exists()
+    assert (
+        cli("sweep", f"--grid={grid}", "--output_dir=s").failed(2, words) and not Path("s").exists()
+    )
 
 
 def test_a_dry_run_lists_trials_and_disk(cli, small_corpus):
-    plan = cli("sweep", f"--corpus={small_corpus}", "--grid=d_model=4,8", "--dry_run", "--json", "--output_dir=s").json
+    plan = cli(
+        "sweep",
+        f"--corpus={small_corpus}",
+        "--grid=d_model=4,8",
+        "--dry_run",
+        "--json",
+        "--output_dir=s",
+    ).json
     assert len(plan["trials"]) == 6 and not Path("s").exists()
     assert plan["disk_bytes"] > 8 * sum(trial["parameters"] for trial in plan["trials"])
 
 
 def test_ids_that_no_benchmark_covers_are_scored_on_held_out_text(sweep):
     generator = np.random.default_rng(0)
-    baskets = [[f"sku{10 * shelf + i}" for i in generator.integers(10, size=6)] for shelf in generator.integers(20, size=4000)]
+    baskets = [
+        [f"sku{10 * shelf + i}" for i in generator.integers(10, size=6)]
+        for shelf in generator.integers(20, size=4000)
+    ]
     result = sweep("learning_rate=1e-9,0.1", corpus=baskets)
     untrained, trained = (setting.scores["held_out"] for setting in result.settings)
     assert untrained < 0.8 and trained > 0.93
-    assert te.load(result.folder / "trials" / result.trials[0]["trial"]).info["config"]["holdout"] == 0.05
+    assert (
+        te.load(result.folder / "trials" / result.trials[0]["trial"]).info["config"]["holdout"]
+        == 0.05
+    )
 
 
 def test_the_smallest_setting_within_noise(tmp_path):
     means = {10: 0.30, 20: 0.49, 40: 0.50}
     outcomes = [
-        (Trial(te.TrainConfig(d_model=d, seed=seed), tmp_path, tmp_path, "", 100, [], ""), Outcome({"set": mean + offset}))
+        (
+            Trial(te.TrainConfig(d_model=d, seed=seed), tmp_path, tmp_path, "", 100, [], ""),
+            Outcome({"set": mean + offset}),
+        )
         for d, mean in means.items()
         for seed, offset in enumerate([-0.01, 0, 0.01])
     ]
     result = summarize(tmp_path, parse_grid("d_model=10,20,40"), outcomes, 0)
-    assert (result.best.flags, result.smallest_within_noise.flags) == ({"d_model": 40}, {"d_model": 20})
+    assert (result.best.flags, result.smallest_within_noise.flags) == (
+        {"d_model": 40},
+        {"d_model": 20},
+    )
     assert result.noise == pytest.approx(2.447 * 0.01 * (2 / 3) ** 0.5, rel=1e-3)
 
 

@@ -17,11 +17,17 @@ from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.text.pretokenizer import NAMED_PATTERNS, Pretokenizer
 from tokenembed.text.scanner import as_pieces
 
-TEXT = demo_text("en", 300) + demo_text("ja", 300).replace(" ", "") + "aaaaaaa  \n\n## ## #a 😀😀 it's\n" * 20
+TEXT = (
+    demo_text("en", 300)
+    + demo_text("ja", 300).replace(" ", "")
+    + "aaaaaaa  \n\n## ## #a 😀😀 it's\n" * 20
+)
 
 
 def learned(kind, text=TEXT, **settings):
-    return te.train_tokenizer([text], te.TokenizerConfig(tokenizer=kind, **{"vocab_size": 700} | settings))
+    return te.train_tokenizer(
+        [text], te.TokenizerConfig(tokenizer=kind, **{"vocab_size": 700} | settings)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -35,13 +41,17 @@ def char_bpe():
 
 
 @given(
-    words=st.dictionaries(st.text("abc", min_size=1, max_size=30), st.sampled_from([1, 1, 2, 7, 100_000]), min_size=1),
+    words=st.dictionaries(
+        st.text("abc", min_size=1, max_size=30), st.sampled_from([1, 1, 2, 7, 100_000]), min_size=1
+    ),
     merge_count=st.integers(0, 60),
 )
 def test_the_compiled_trainer_equals_the_pure_one(words, merge_count):
     pieces = as_pieces([word.encode() for word in words])
     tokens, merges = list("abc"), []
-    for left, right in learn_merges(pieces, np.array(list(words.values())), list(b"abc"), True, merge_count):
+    for left, right in learn_merges(
+        pieces, np.array(list(words.values())), list(b"abc"), True, merge_count
+    ):
         merges.append((tokens[left], tokens[right]))
         tokens.append(tokens[left] + tokens[right])
     assert (tokens, merges) == bpe.train_bpe(words, 3 + merge_count, alphabet="abc")
@@ -61,7 +71,11 @@ def test_the_compiled_encoder_equals_the_pure_one(texts, byte_bpe, char_bpe):
 def test_cutting_a_stream_changes_no_piece(pattern, text, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_LENGTH", 5)
     pretokenizer = Pretokenizer(pattern, keeps_gaps=False)
-    cut = [piece for chunk in pretokenizer.rechunk([text], by_lines=False) for piece in pretokenizer.split(chunk)]
+    cut = [
+        piece
+        for chunk in pretokenizer.rechunk([text], by_lines=False)
+        for piece in pretokenizer.split(chunk)
+    ]
     assert cut == pretokenizer.split(text)
 
 
@@ -88,11 +102,18 @@ def test_merges_and_ids_equal_hugging_faces(kind, source, tmp_path, request):
     (tmp_path / "c.txt").write_bytes(text.encode())
     peer = tokenizers.Tokenizer(tokenizers.models.BPE())
     splits = tokenizers.pre_tokenizers
-    peer.pre_tokenizer = splits.ByteLevel(add_prefix_space=False) if kind == "byte_bpe" else splits.WhitespaceSplit()
+    peer.pre_tokenizer = (
+        splits.ByteLevel(add_prefix_space=False) if kind == "byte_bpe" else splits.WhitespaceSplit()
+    )
     alphabet = splits.ByteLevel.alphabet() if kind == "byte_bpe" else []
-    trainer = tokenizers.trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, special_tokens=["<s>"], show_progress=False)
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=size, initial_alphabet=alphabet, special_tokens=["<s>"], show_progress=False
+    )
     peer.train([str(tmp_path / "c.txt")], trainer)
-    ours = te.train_tokenizer(tmp_path / "c.txt", te.TokenizerConfig(tokenizer=kind, vocab_size=size, special_tokens="<s>"))
+    ours = te.train_tokenizer(
+        tmp_path / "c.txt",
+        te.TokenizerConfig(tokenizer=kind, vocab_size=size, special_tokens="<s>"),
+    )
     assert list(map(list, ours.merges)) == json.loads(peer.to_str())["model"]["merges"]
     te.save_tokenizer(ours, tmp_path / "t.json")
     loaded = tokenizers.Tokenizer.from_file(str(tmp_path / "t.json"))
@@ -102,7 +123,13 @@ def test_merges_and_ids_equal_hugging_faces(kind, source, tmp_path, request):
 @pytest.fixture(scope="module")
 def loaded_by_peer(byte_bpe, char_bpe, tmp_path_factory):
     pairs = []
-    for tokenizer in (byte_bpe, char_bpe, learned("byte_bpe", lowercase=True), learned("word"), learned("char")):
+    for tokenizer in (
+        byte_bpe,
+        char_bpe,
+        learned("byte_bpe", lowercase=True),
+        learned("word"),
+        learned("char"),
+    ):
         path = tmp_path_factory.mktemp("tokenizer") / "t.json"
         te.save_tokenizer(tokenizer, path)
         assert te.load_tokenizer(path) == tokenizer
@@ -129,7 +156,10 @@ def test_offsets_index_the_text_before_normalising():
 
 
 def test_a_special_token_stays_text_unless_allowed(byte_bpe):
-    assert byte_bpe.vocabulary.tokens[0] == "<|end|>" and "<|end|>" not in learned("byte_bpe").vocabulary
+    assert (
+        byte_bpe.vocabulary.tokens[0] == "<|end|>"
+        and "<|end|>" not in learned("byte_bpe").vocabulary
+    )
     assert 0 not in byte_bpe.encode("a<|end|>")
     assert byte_bpe.encode("a<|end|>", allow_special=True)[-1] == 0
     assert byte_bpe.offsets("a<|end|>", allow_special=True) == [(0, 1), (1, 8)]
@@ -147,7 +177,9 @@ def test_an_unseen_character_is_unknown_or_an_error(char_bpe):
 def test_sizes_and_ids_out_of_range_are_named(byte_bpe, notes):
     with pytest.raises(UsageError, match="at least 256"):
         learned("byte_bpe", vocab_size=100)
-    assert isinstance(learned("bpe", "ab ab"), BpeTokenizer) and "yields only 3 tokens" in notes.text
+    assert (
+        isinstance(learned("bpe", "ab ab"), BpeTokenizer) and "yields only 3 tokens" in notes.text
+    )
     for wrong in (-1, 700):
         with pytest.raises(InputError, match="out of range"):
             byte_bpe.decode([wrong])

@@ -26,7 +26,9 @@ def spelled_out(numbered_chunks):
 @given(texts=st.lists(any_text, max_size=4))
 def test_the_scanner_finds_what_the_pattern_matches(pattern, texts):
     pieces = scanner.scan(*scanner.padded([text.encode() for text in texts]), pattern)
-    found = [pieces.data[a:b].tobytes().decode() for a, b in zip(pieces.starts, pieces.ends, strict=True)]
+    found = [
+        pieces.data[a:b].tobytes().decode() for a, b in zip(pieces.starts, pieces.ends, strict=True)
+    ]
     assert found == [piece for text in texts for piece in regex.findall(pattern, text)]
 
 
@@ -66,7 +68,11 @@ def test_text_with_nowhere_to_split_is_refused_past_the_limit(monkeypatch):
         list(chunks.rechunk(["a" * 3 * chunks.CHUNK_LENGTH], [r"\s"]))
 
 
-@pytest.mark.parametrize("line", ["猫は魚が好き。" * 9000, "猫" * 40_000, "㍿" * 16_000], ids=["sentences", "unbroken", "expanding"])
+@pytest.mark.parametrize(
+    "line",
+    ["猫は魚が好き。" * 9000, "猫" * 40_000, "㍿" * 16_000],
+    ids=["sentences", "unbroken", "expanding"],
+)
 def test_sudachi_loses_nothing_of_a_line_over_its_limit(line):
     tokens = SudachiTokenizer().tokenize(line)
     assert "".join(tokens) == line
@@ -82,7 +88,10 @@ def test_sudachi_modes_and_forms():
 
 def test_vocabulary():
     vocabulary = build_vocabulary(list("abbcccd"), min_count=2)
-    assert vocabulary.tokens == ("c", "b") and vocabulary.decode(vocabulary.encode("bc")) == ["b", "c"]
+    assert vocabulary.tokens == ("c", "b") and vocabulary.decode(vocabulary.encode("bc")) == [
+        "b",
+        "c",
+    ]
     with pytest.raises(UnknownTokenError):
         vocabulary.encode(["a"])
     assert build_vocabulary(list("abbcccd"), max_size=2, unknown="?").encode("cb") == [1, 0]

@@ -39,7 +39,9 @@ def interrupt(corpus, config, folder, monkeypatch, number=signal.SIGTERM):
 
 
 @pytest.mark.parametrize("optimizer, number", [("sgd", signal.SIGINT), ("adam", signal.SIGTERM)])
-def test_a_signal_saves_and_the_rerun_has_the_same_files(small_corpus, tmp_path, monkeypatch, notes, optimizer, number):
+def test_a_signal_saves_and_the_rerun_has_the_same_files(
+    small_corpus, tmp_path, monkeypatch, notes, optimizer, number
+):
     config = dataclasses.replace(CONFIG, optimizer=optimizer)
     te.train(small_corpus, config, tmp_path / "whole")
     interrupt(small_corpus, config, tmp_path / "parts", monkeypatch, number)
@@ -61,7 +63,9 @@ def test_other_flags_or_another_corpus_are_refused(small_corpus, tmp_path, monke
 
 
 @pytest.mark.parametrize("failing_write", [3, 6])
-def test_a_full_disk_leaves_the_last_checkpoint_whole(small_corpus, tmp_path, monkeypatch, failing_write):
+def test_a_full_disk_leaves_the_last_checkpoint_whole(
+    small_corpus, tmp_path, monkeypatch, failing_write
+):
     save_file, writes = safetensors.numpy.save_file, []
 
     def save_until_full(arrays, path, metadata):
@@ -81,17 +85,27 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(small_corpus, tmp_path, mo
 
 
 def launch(*arguments):
-    return subprocess.Popen([sys.executable, LAUNCH, *map(str, arguments)], stderr=subprocess.DEVNULL)
+    return subprocess.Popen(
+        [sys.executable, LAUNCH, *map(str, arguments)], stderr=subprocess.DEVNULL
+    )
 
 
 def test_kills_change_no_bit(small_corpus, tmp_path):
     config = dataclasses.replace(CONFIG, epochs=300)
     whole = te.train(small_corpus, config)
-    flags = [f"--corpus={small_corpus}", "--d_model=8", "--epochs=300", "--checkpoint_seconds=0", "--platform=cpu"]
+    flags = [
+        f"--corpus={small_corpus}",
+        "--d_model=8",
+        "--epochs=300",
+        "--checkpoint_seconds=0",
+        "--platform=cpu",
+    ]
     metrics = tmp_path / "run/metrics.jsonl"
     for size in (500, 2000, 4000):
         with launch(*flags, f"--output_dir={tmp_path}/run") as process:
-            while process.poll() is None and not (metrics.exists() and metrics.stat().st_size > size):
+            while process.poll() is None and not (
+                metrics.exists() and metrics.stat().st_size > size
+            ):
                 time.sleep(0.002)
             process.kill()
         assert process.returncode == -signal.SIGKILL
@@ -100,7 +114,10 @@ def test_kills_change_no_bit(small_corpus, tmp_path):
 
 
 def test_two_runs_cannot_write_one_folder(small_corpus, tmp_path):
-    with open_run_folder(tmp_path / "run", overwrite=False), pytest.raises(InputError, match="Another run"):
+    with (
+        open_run_folder(tmp_path / "run", overwrite=False),
+        pytest.raises(InputError, match="Another run"),
+    ):
         te.train(small_corpus, CONFIG, tmp_path / "run", overwrite=True)
 
 
@@ -108,7 +125,13 @@ def test_two_processes_stop_and_resume_together(small_corpus, tmp_path):
     def start():
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        flags = [f"--corpus={small_corpus}", "--d_model=8", "--epochs=30", "--step_tokens=1024", "--platform=cpu"]
+        flags = [
+            f"--corpus={small_corpus}",
+            "--d_model=8",
+            "--epochs=30",
+            "--step_tokens=1024",
+            "--platform=cpu",
+        ]
         hosts = [f"--coordinator=127.0.0.1:{port}", "--processes=2", f"--output_dir={tmp_path}/run"]
         return [launch(*flags, *hosts, f"--process_id={i}") for i in range(2)]
 
@@ -125,5 +148,7 @@ def test_two_processes_stop_and_resume_together(small_corpus, tmp_path):
     processes[1].terminate()
     assert exit_codes(processes) == [1, 1] and (tmp_path / "run" / CHECKPOINT).exists()
     assert exit_codes(start()) == [0, 0]
-    two_devices = te.train(small_corpus, dataclasses.replace(CONFIG, epochs=30, step_tokens=1024, devices=2))
+    two_devices = te.train(
+        small_corpus, dataclasses.replace(CONFIG, epochs=30, step_tokens=1024, devices=2)
+    )
     np.testing.assert_array_equal(te.load(tmp_path / "run").matrix, two_devices.matrix)

@@ -19,7 +19,9 @@ def trained(corpus, **changes):
 
 def assert_close(first, second):
     np.testing.assert_allclose(first.matrix, second.matrix, atol=2e-4)
-    np.testing.assert_allclose(first.other_arrays["context"], second.other_arrays["context"], atol=2e-4)
+    np.testing.assert_allclose(
+        first.other_arrays["context"], second.other_arrays["context"], atol=2e-4
+    )
 
 
 @pytest.mark.parametrize(
@@ -33,9 +35,13 @@ def assert_close(first, second):
     ids=str,
 )
 def test_the_kernel_follows_the_jax_definition(small_corpus, changes):
-    kernel, definition = (trained(small_corpus, backend=backend, **changes) for backend in ("kernel", "jax"))
+    kernel, definition = (
+        trained(small_corpus, backend=backend, **changes) for backend in ("kernel", "jax")
+    )
     assert_close(kernel, definition)
-    assert [m["loss"] for m in kernel.metrics] == pytest.approx([m["loss"] for m in definition.metrics], rel=1e-4)
+    assert [m["loss"] for m in kernel.metrics] == pytest.approx(
+        [m["loss"] for m in definition.metrics], rel=1e-4
+    )
     assert abs(kernel.other_arrays["context"]).max() > 0.1
 
 
@@ -53,7 +59,9 @@ def test_eight_devices_take_one_devices_steps_and_repeat(small_corpus):
     assert (eight.info["config"]["devices"], eight.info["config"]["backend"]) == (8, "jax")
 
 
-@pytest.mark.parametrize("changes", [{"model": "cbow"}, {"optimizer": "adagrad"}, {"optimizer": "adam"}], ids=str)
+@pytest.mark.parametrize(
+    "changes", [{"model": "cbow"}, {"optimizer": "adagrad"}, {"optimizer": "adam"}], ids=str
+)
 def test_other_models_and_optimizers_learn(changes):
     vectors = trained("demo:en", epochs=4, **changes)
     assert vectors.metrics[-1]["loss"] < vectors.metrics[0]["loss"]
@@ -61,8 +69,14 @@ def test_other_models_and_optimizers_learn(changes):
 
 
 @pytest.mark.parametrize("model", ["skipgram", "cbow"])
-@pytest.mark.parametrize("changes", [{}, {"step_tokens": 65_536}, {"negatives": 50, "window": 20}, {"subsample": 0}], ids=str)
-@pytest.mark.parametrize("corpus", [["the cat sat", "the dog sat"] * 5, ["a b a a"] * 5000], ids=["ten", "two words"])
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"step_tokens": 65_536}, {"negatives": 50, "window": 20}, {"subsample": 0}],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    "corpus", [["the cat sat", "the dog sat"] * 5, ["a b a a"] * 5000], ids=["ten", "two words"]
+)
 def test_tiny_corpora_and_vocabularies_train(corpus, model, changes):
     vectors = te.train(corpus, te.TrainConfig(model=model, platform="cpu", **changes))
     assert np.isfinite(vectors.matrix).all() and vectors.other_arrays["context"].any()
@@ -70,7 +84,10 @@ def test_tiny_corpora_and_vocabularies_train(corpus, model, changes):
 
 def test_one_long_line_is_all_used():
     vectors = trained(["a b " * 600_000 + "late word " * 50], epochs=1)
-    assert vectors.counts.tolist() == [600_000, 600_000, 50, 50] and vectors.other_arrays["context"][3].any()
+    assert (
+        vectors.counts.tolist() == [600_000, 600_000, 50, 50]
+        and vectors.other_arrays["context"][3].any()
+    )
 
 
 @pytest.mark.parametrize("tokenizer", ["space", "char", "sudachi", "bpe", "byte_bpe"])
@@ -79,14 +96,21 @@ def test_any_tokenizer_feeds_training_and_is_stored(tokenizer, tmp_path):
     trained(lines, tokenizer=tokenizer, vocab_size=300).save(tmp_path / "model")
     vectors = te.load(tmp_path / "model")
     assert vectors.tokenizer.kind == tokenizer
-    assert (vectors.embed("猫は 魚か\u3099" if tokenizer != "byte_bpe" else "猫は 魚が") == vectors.embed("猫は 魚が")).all()
+    assert (
+        vectors.embed("猫は 魚か\u3099" if tokenizer != "byte_bpe" else "猫は 魚が")
+        == vectors.embed("猫は 魚が")
+    ).all()
     assert "".join(vectors.tokenize("猫は 魚が")).replace(" ", "") == "猫は魚が"
 
 
 def test_a_tokenizer_file_feeds_training(small_corpus, tmp_path):
-    te.save_tokenizer(te.train_tokenizer(small_corpus, te.TokenizerConfig(vocab_size=30)), tmp_path / "t.json")
+    te.save_tokenizer(
+        te.train_tokenizer(small_corpus, te.TokenizerConfig(vocab_size=30)), tmp_path / "t.json"
+    )
     vectors = trained(small_corpus, tokenizer=tmp_path / "t.json")
-    assert len(vectors) == 30 and vectors.tokenizer.encode("zebra") == [vectors.tokens.index("<unk>")]
+    assert len(vectors) == 30 and vectors.tokenizer.encode("zebra") == [
+        vectors.tokens.index("<unk>")
+    ]
 
 
 def test_scores_are_recorded_after_each_epoch(small_corpus):
@@ -98,7 +122,11 @@ def test_scores_are_recorded_after_each_epoch(small_corpus):
 def test_divergence_stops_the_run_and_saves_nothing(tmp_path):
     words = [" ".join(map(str, np.random.default_rng(0).integers(3000, size=60_000)))]
     with pytest.raises(DivergenceError, match="--learning_rate"):
-        te.train(words, te.TrainConfig(learning_rate=1e4, step_tokens=16, checkpoint_seconds=0), tmp_path / "out")
+        te.train(
+            words,
+            te.TrainConfig(learning_rate=1e4, step_tokens=16, checkpoint_seconds=0),
+            tmp_path / "out",
+        )
     assert not (tmp_path / "out").exists()
 
 
@@ -112,7 +140,10 @@ def test_what_cannot_run_is_refused(small_corpus, monkeypatch):
 
 def test_a_small_real_corpus_scores_no_lower_than_gensim(real_data):
     path = real_data / "small/en_fairy_tales.txt.xz"
-    lines = [split_words(line, lowercase=True) for line in lzma.decompress(path.read_bytes()).decode().split("\n")]
+    lines = [
+        split_words(line, lowercase=True)
+        for line in lzma.decompress(path.read_bytes()).decode().split("\n")
+    ]
     peer = Word2Vec(lines, sg=1, workers=1).wv
     models = {"ours": te.train(path), "gensim": te.Embeddings(peer.index_to_key, peer.vectors)}
     differences = te.evaluate(models, "google,men", methods=["3CosAdd"]).differences

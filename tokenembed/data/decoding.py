@@ -1,12 +1,15 @@
 """Bytes to text, a block at a time, with errors that name the line."""
 
 import codecs
+import contextlib
 import io
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import IO
 
 from tokenembed.errors import InputError
 from tokenembed.files import PathLike, open_bytes
+from tokenembed.parallel import map_in_threads
 
 BLOCK_BYTES = 1 << 20
 MAX_RECORD_LENGTH = 1 << 26
@@ -26,8 +29,7 @@ def decode_blocks(
     fix = "Name its encoding, as with --encoding=cp932 (Shift_JIS) or --encoding=utf-16."
     lines = 0
     at_start = not verbatim
-    while True:
-        block = stream.read(BLOCK_BYTES)
+    for block in _read_blocks(stream):
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeError as error:
@@ -40,8 +42,18 @@ def decode_blocks(
         at_start = False
         lines += block.count(b"\n")
         yield text
-        if not block:
-            return
+
+
+def _read_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """The last block is empty. Past the first, a file is decompressed while its text is used."""
+    yield (block := stream.read(BLOCK_BYTES))
+    if len(block) == BLOCK_BYTES and stream.seekable():  # A pipe could keep the thread waiting.
+        blocks = map_in_threads(stream.read, itertools.repeat(BLOCK_BYTES), threads=1)
+    else:
+        blocks = (stream.read(BLOCK_BYTES) for _ in itertools.count())
+    with contextlib.closing(blocks):
+        while block:
+            yield (block := next(blocks))
 
 
 def split_lines(blocks: Iterable[str], name: str) -> Iterator[str]:

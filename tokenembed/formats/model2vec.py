@@ -53,7 +53,9 @@ def read_model2vec(folder: Path, limit: int | None) -> StoredVectors:
     arrays, ours = read_arrays(folder / ARRAYS)
     name, document = str(folder / "tokenizer.json"), read_json(folder / "tokenizer.json")
     try:
-        tokenizer = from_document(document, name)
+        # model2vec sets these for its batches; they say nothing of how words are split.
+        unbatched = {"truncation": None, "padding": None}
+        tokenizer = from_document(document | unbatched if isinstance(document, dict) else {}, name)
     except InputError:
         logger.info(
             f"{name} is of a kind that is not implemented here, so text is split into words."

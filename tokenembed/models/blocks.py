@@ -58,8 +58,9 @@ def sample_blocks(data: Round, tables: SamplingTables, shape: BlockShape) -> Blo
     is_kept = random_bits(keys[0], len(ids)) >> 1 < chance
     rank = jnp.cumsum(is_kept) - 1
     place = jnp.where(is_kept & (rank < shape.centers), shape.window + rank, length)
-    tokens = jnp.zeros(length, jnp.int32).at[place].set(ids, mode="drop")
-    lines = jnp.full(length, -1, int).at[place].set(jnp.cumsum(ids < 0), mode="drop")
+    source = jnp.full(length, len(ids), int).at[place].set(jnp.arange(len(ids)), mode="drop")
+    tokens = ids.at[source].get(mode="fill", fill_value=0)
+    lines = jnp.cumsum(ids < 0).at[source].get(mode="fill", fill_value=-1)
 
     starts = jnp.arange(0, shape.centers, BLOCK_LENGTH).reshape(shape.blocks, shape.steps).T
     positions = starts[..., None] + jnp.arange(BLOCK_LENGTH + 2 * shape.window)

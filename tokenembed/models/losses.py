@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.nn import log_sigmoid, sigmoid
+from jax.nn import log_sigmoid
 
 
 def negative_sampling_loss(center: Array, context: Array, noise: Array) -> Array:
@@ -22,10 +22,14 @@ def logistic_loss(scores: Array, attract: Array, repel: Array) -> Array:
     return -(attract * log_sigmoid(scores) + repel * log_sigmoid(-scores)).sum()
 
 
+def _sigmoid(x: Array) -> Array:
+    return 0.5 + 0.5 * jnp.tanh(0.5 * x)  # Faster than the exponential, and as exact near 0.5.
+
+
 # The known derivative needs no logarithm, and is twice as fast as differentiating the formula.
 logistic_loss.defjvps(
     lambda dot, _, scores, attract, repel: (
-        dot * ((attract + repel) * sigmoid(scores) - attract)
+        dot * ((attract + repel) * _sigmoid(scores) - attract)
     ).sum(),
     lambda dot, _, scores, attract, repel: -(dot * log_sigmoid(scores)).sum(),
     lambda dot, _, scores, attract, repel: -(dot * log_sigmoid(-scores)).sum(),

@@ -130,7 +130,7 @@ def _costs(figure: Any, result: SweepResult, axis: str | None = None) -> None:
                     setting.score,
                     size,
                     "none",
-                    marker,
+                    marker=marker,
                     edgecolors="black",
                     label=name,
                     zorder=3,

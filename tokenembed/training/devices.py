@@ -1,9 +1,11 @@
 """Choosing the platform and devices. JAX is imported only if it has to be asked."""
 
+import contextlib
 import importlib.metadata
 import importlib.util
 import os
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -97,12 +99,29 @@ def require_agreement(config: TrainConfig, identity: dict[str, Any]) -> None:
         raise UsageError("The processes differ in their flags or corpus. Give them all the same.")
 
 
-def any_process(config: TrainConfig, flag: bool) -> bool:
+def any_process(config: TrainConfig, flag: bool, after: Any = None) -> bool:
+    """Across processes, it first waits for the arrays `after`: exchanges must not interleave."""
     if config.processes == 1:
         return flag
+    import jax
     from jax.experimental import multihost_utils
 
+    jax.block_until_ready(after)
     return bool(multihost_utils.process_allgather(flag).any())
+
+
+@contextlib.contextmanager
+def explained_failures() -> Iterator[None]:
+    """A device out of memory, or a lost process, as one line."""
+    try:
+        yield
+    except Exception as error:
+        if type(error).__name__ != "JaxRuntimeError":
+            raise
+        raise TokenembedError(
+            f"The devices failed ({str(error).splitlines()[0][:300]}). Run again to resume; "
+            "if memory ran out, lower --step_tokens or --d_model."
+        ) from error
 
 
 def host_memory() -> float:

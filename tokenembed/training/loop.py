@@ -86,7 +86,7 @@ def run_loop(
             in_flight.append(losses)
             if done == start.rounds:
                 break
-            must_stop = any_process(config, signalled.is_set())
+            must_stop = any_process(config, signalled.is_set(), after=(state, losses))
             must_save = checkpoint_path and (
                 must_stop or time.monotonic() - saved_at >= config.checkpoint_seconds
             )

@@ -64,7 +64,10 @@ def train(
         is_cached = config.cache_dir is not None and opened.is_repeatable
         cache = Path(config.cache_dir or "").expanduser() if is_cached else folder.scratch
         benchmarks = load_benchmarks(config.benchmarks) if config.benchmarks else []
-        tokenizer, encoded = encode_corpus(opened, config, cache)
+        with ThreadPoolExecutor(1) as importer:
+            if config.backend == "jax":  # It takes seconds, which reading hides.
+                importer.submit(importlib.import_module, "tokenembed.training.jax_stepper")
+            tokenizer, encoded = encode_corpus(opened, config, cache)
         return train_encoded(encoded, opened.name, tokenizer, config, folder, is_kept, benchmarks)
 
 
@@ -100,7 +103,7 @@ def train_encoded(
     vocabulary = corpus.vocabulary(corpus_name, config.min_count, config.vocab_size)
     corpus = dataclasses.replace(corpus, holdout=config.holdout)
     threads = config.threads or core_count()
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
         inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads)
         job: Job = importlib.import_module(_MODELS[config.model][0]).set_up(inputs)
         start = _starting_point(
@@ -110,7 +113,7 @@ def train_encoded(
             f"Training {config.model} (d_model {config.d_model}, window {config.window}, "
             f"{counted(config.epochs, 'epoch')}) with {job.stepper.description}."
         )
-        known = with_vocabulary(tokenizer, dataclasses.replace(vocabulary, counts=None))
+        known = with_vocabulary(tokenizer, vocabulary.tokens)
 
         def as_vectors(state: Arrays) -> Embeddings:
             arrays = {

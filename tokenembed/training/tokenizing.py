@@ -57,11 +57,13 @@ def ready_tokenizer(config: TokenizerConfig, pattern: str | None = None) -> Toke
     return PatternTokenizer(kind, lowercase)
 
 
-def with_vocabulary(tokenizer: Tokenizer, vocabulary: Vocabulary) -> Tokenizer:
-    """BPE keeps its own, which its merges define."""
-    if isinstance(tokenizer, PatternTokenizer | SudachiTokenizer):
-        return dataclasses.replace(tokenizer, vocabulary=vocabulary)
-    return tokenizer
+def with_vocabulary(tokenizer: Tokenizer, tokens: tuple[str, ...]) -> Tokenizer:
+    """A tokenizer whose IDs are a model's rows. BPE keeps its own, which its merges define."""
+    if not isinstance(tokenizer, PatternTokenizer | SudachiTokenizer):
+        return tokenizer
+    unknown = tokenizer.vocabulary.unknown if tokenizer.vocabulary else None
+    vocabulary = Vocabulary(tokens, unknown=unknown if unknown in tokens else None)
+    return dataclasses.replace(tokenizer, vocabulary=vocabulary)
 
 
 def train_tokenizer(
@@ -91,9 +93,9 @@ def train_tokenizer(
     encoded.vocabulary(opened.name, min_count)
     counts = dict(zip(encoded.tokens, encoded.counts.tolist(), strict=True))
     unknown = config.unknown_token or UNKNOWN_TOKEN
-    return with_vocabulary(
-        tokenizer, build_vocabulary(counts, min_count, config.vocab_size, unknown)
-    )
+    vocabulary = build_vocabulary(counts, min_count, config.vocab_size, unknown)
+    assert isinstance(tokenizer, PatternTokenizer | SudachiTokenizer)
+    return dataclasses.replace(tokenizer, vocabulary=vocabulary)
 
 
 def encode_corpus(
