@@ -37,6 +37,7 @@ OURS = {
 CORPUS = flags.DEFINE_string("corpus", None, "Raw text.", required=True)
 BENCHMARKS = flags.DEFINE_string("benchmarks", "google,men", "Evaluation sets.")
 TOKENIZER = flags.DEFINE_enum("tokenizer", "word", ["word", "sudachi"], "How to split the text.")
+EPOCHS = flags.DEFINE_integer("epochs", 5, "For both sides, unless a case sets its own.")
 CASES = flags.DEFINE_list(
     "cases",
     "gensim,gensim_tuned,skipgram,gensim_cbow,gensim_cbow_tuned,cbow",
@@ -64,11 +65,19 @@ def main(argv: list[str]) -> None:
         for case in CASES.value:
             output, speedup = Path(folder, f"{case}-{len(seconds)}"), ""
             if case in PEERS:
-                run = task("gensim_train", corpus=split, output=output, **PEERS[case])
+                run = task(
+                    "gensim_train", corpus=split, output=output, epochs=EPOCHS.value, **PEERS[case]
+                )
                 elapsed = splitting + run.result["seconds"]
             else:
                 own_flags, peer = OURS[case]
-                run = tokenembed(*reading, *own_flags, f"--output_dir={output}", "--overwrite")
+                run = tokenembed(
+                    *reading,
+                    f"--epochs={EPOCHS.value}",
+                    *own_flags,
+                    f"--output_dir={output}",
+                    "--overwrite",
+                )
                 elapsed = run.seconds
                 speedup = f"{seconds[peer] / elapsed:.1f} × {peer}" if peer in seconds else ""
             found = scores(output, BENCHMARKS.value)

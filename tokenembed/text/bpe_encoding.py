@@ -1,4 +1,8 @@
-"""The compiled BPE encoder: a cache for short pieces, and a tournament tree for the merging."""
+"""The compiled BPE encoder: a cache for short pieces, and a tournament tree for the merging.
+
+A long piece, such as a Japanese clause, is first cut where no merge could join its two sides. The
+parts are short, and repeat.
+"""
 
 import threading
 from collections.abc import Mapping, Sequence
@@ -9,13 +13,14 @@ import numpy as np
 from tokenembed.intrinsics import prefetch
 from tokenembed.jit import compiled, helper
 from tokenembed.text.piece_table import leading_bytes, slot_of
-from tokenembed.text.scanner import Pieces, character_at
+from tokenembed.text.scanner import Pieces, as_pieces, character_at
 
 _CACHE_SLOTS = 1 << 18
 _CACHED_BYTES, _CACHED_IDS = 15, 4
 _NO_MERGE = 1 << 62
 _ID_BITS, _RANK_BITS = 21, 22
 _LOOKAHEAD = 8
+_SEAM_BYTES, _SEAM_BITS = 3, 22
 
 
 class _Model(NamedTuple):
@@ -23,6 +28,7 @@ class _Model(NamedTuple):
     unit_ids: np.ndarray  # The ID of each byte or code point.
     pairs: np.ndarray  # A hash table of left ID, right ID and rank + 1, packed into 64 bits.
     merged_ids: np.ndarray  # By rank.
+    seams: np.ndarray  # A bit for a hash of the bytes that meet in each merge.
 
 
 class Encoder:
@@ -34,13 +40,17 @@ class Encoder:
         unknown_id: int,
         is_bytes: bool,
         merges: Sequence[Sequence[int]],
+        token_bytes: Sequence[bytes],
     ) -> None:
         units = np.full(256 if is_bytes else 0x110000, unknown_id, np.int32)
         units[list(unit_ids)] = list(unit_ids.values())
         table = np.array(merges, np.int64).reshape(-1, 3)
         pairs = np.zeros(4 << len(table).bit_length(), np.uint64)
         _insert_pairs(table, pairs)
-        self._model = _Model(is_bytes, units, pairs, table[:, 2].astype(np.int32))
+        # In character BPE, the unknown token may merge in place of any character: nothing is cut.
+        seams = np.full(1 << _SEAM_BITS - 3, 0 if is_bytes else 255, np.uint8)
+        _mark_seams(*as_pieces(token_bytes), table, seams)
+        self._model = _Model(is_bytes, units, pairs, table[:, 2].astype(np.int32), seams)
         self._idle_caches: list[np.ndarray] = []
         self._lock = threading.Lock()
 
@@ -79,6 +89,42 @@ def _insert_pairs(merges: np.ndarray, pairs: np.ndarray) -> None:
     for rank in range(len(merges)):
         slot, key = _pair_slot(pairs, merges[rank, 0], merges[rank, 1])
         pairs[slot] = key << np.uint64(_RANK_BITS) | np.uint64(rank + 1)
+
+
+@helper
+def _seam_bit(
+    data: np.ndarray, left_end: int, left: int, right_start: int, right: int
+) -> np.uint64:
+    """A hash of the `left` bytes before one place, and the `right` bytes from another."""
+    meeting = leading_bytes(data, left_end - left, left) << np.uint64(32)
+    meeting |= leading_bytes(data, right_start, right)
+    return meeting * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _SEAM_BITS)
+
+
+@compiled
+def _mark_seams(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, merges: np.ndarray, seams: np.ndarray
+) -> None:
+    for rank in range(len(merges)):
+        a, b = merges[rank, 0], merges[rank, 1]
+        left, right = min(ends[a] - starts[a], _SEAM_BYTES), min(ends[b] - starts[b], _SEAM_BYTES)
+        bit = _seam_bit(data, ends[a], left, starts[b], right)
+        seams[bit >> np.uint64(3)] |= np.uint64(1) << (bit & np.uint64(7))
+
+
+@helper
+def _part_end(data: np.ndarray, start: int, end: int, seams: np.ndarray) -> int:
+    """The first start of a character that no merge can reach across, or else `end`."""
+    for at in range(start + _SEAM_BYTES, end):
+        if data[np.uint64(at)] & 0xC0 != 0x80:
+            joins = np.uint64(0)
+            for left in range(1, _SEAM_BYTES + 1):
+                for right in range(1, _SEAM_BYTES + 1):
+                    bit = _seam_bit(data, at, left, at, right)
+                    joins |= seams[bit >> np.uint64(3)] >> (bit & np.uint64(7))
+            if not joins & np.uint64(1):
+                return at
+    return end
 
 
 @helper
@@ -175,17 +221,22 @@ def _encode(
             continue
         ahead = min(i + _LOOKAHEAD, len(starts) - 1)
         prefetch(cache, 4 * _cache_key(data, starts[ahead], ends[ahead])[2])
-        low, high, slot = _cache_key(data, starts[i], ends[i])
-        is_short = ends[i] - starts[i] <= _CACHED_BYTES
-        if is_short and cache[slot, 0] == low and cache[slot, 1] == high:
-            for k in range(_CACHED_IDS):
-                ids[np.uint64(written)] = cached_ids[slot, 4 + k]
-                written += cached_ids[slot, 4 + k] >= 0
-            continue
-        written = _merge_piece(data, starts[i], ends[i], model, tree, chain, ids, written)
-        count = written - bounds[i]
-        if is_short and count <= _CACHED_IDS:
-            cache[slot, 0], cache[slot, 1] = low, high
-            for k in range(_CACHED_IDS):
-                cached_ids[slot, 4 + k] = ids[bounds[i] + k] if k < count else -1
+        start = starts[i]
+        is_long = ends[i] - start > _CACHED_BYTES
+        while start < ends[i]:
+            end = _part_end(data, start, ends[i], model.seams) if is_long else ends[i]
+            low, high, slot = _cache_key(data, start, end)
+            is_short = end - start <= _CACHED_BYTES
+            if is_short and cache[slot, 0] == low and cache[slot, 1] == high:
+                for k in range(_CACHED_IDS):
+                    ids[np.uint64(written)] = cached_ids[slot, 4 + k]
+                    written += cached_ids[slot, 4 + k] >= 0
+            else:
+                first = written
+                written = _merge_piece(data, start, end, model, tree, chain, ids, first)
+                if is_short and written - first <= _CACHED_IDS:
+                    cache[slot, 0], cache[slot, 1] = low, high
+                    for k in range(_CACHED_IDS):
+                        cached_ids[slot, 4 + k] = ids[first + k] if first + k < written else -1
+            start = end
     bounds[len(starts)] = written

@@ -16,10 +16,10 @@ from tokenembed.errors import UnknownTokenError
 from tokenembed.parallel import map_in_threads
 from tokenembed.text import bpe
 from tokenembed.text.byte_symbols import BYTE_SYMBOLS, from_symbols, readable, to_symbols
-from tokenembed.text.chunks import batches_of_texts, utf8
+from tokenembed.text.chunks import utf8
 from tokenembed.text.pretokenizer import Pretokenizer
 from tokenembed.text.splitters import Span, normalize_text, original_spans
-from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, Tokenizer
+from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, Tokenizer, flattened
 from tokenembed.text.vocabulary import Vocabulary, checked_ids
 
 if TYPE_CHECKING:
@@ -73,13 +73,6 @@ class BpeTokenizer(Tokenizer):
 
     def spellings(self, word: str) -> list[list[str]]:
         return [self.tokenize(" " + word), self.tokenize(word)]
-
-    def encode_flat(
-        self, texts: Sequence[str], threads: int | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        parts = list(map_in_threads(self._encode_texts, batches_of_texts(texts), threads))
-        ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in parts)])
-        return ids, np.concatenate([[0], *(lengths for _, lengths in parts)]).cumsum()
 
     def encode_stream(
         self, blocks: Iterable[str], threads: int | None = None
@@ -140,10 +133,7 @@ class BpeTokenizer(Tokenizer):
             self._spent["plain"] += sum(len(utf8(piece)) ** 2 for piece in pieces)
         if self._spent["plain"] >= _PLAIN_BUDGET:
             return self.encode_compiled(texts)
-        encoded = [self.encode_plain(text) for text in texts]
-        return np.fromiter(itertools.chain(*encoded), np.int32), np.fromiter(
-            map(len, encoded), np.int64
-        )
+        return flattened([self.encode_plain(text) for text in texts])
 
     def _parts(self, text: str, allow_special: bool) -> list[tuple[str, bool]]:
         if not (allow_special and self.special_tokens):
@@ -215,7 +205,7 @@ class BpeTokenizer(Tokenizer):
             units = {ord(symbol): i for symbol, i in ids.items() if len(symbol) == 1}
         unknown_id = len(ids) if self.unknown_token is None else ids[self.unknown_token]
         merges = [(ids[left], ids[right], ids[left + right]) for left, right in self.merges]
-        return Encoder(units, unknown_id, self.is_bytes, merges)
+        return Encoder(units, unknown_id, self.is_bytes, merges, self._bytes)
 
     @functools.cached_property
     def _whole_tokens(self) -> tuple["PieceTable", np.ndarray]:

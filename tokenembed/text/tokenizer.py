@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tokenembed.errors import UsageError
+from tokenembed.parallel import map_in_threads
+from tokenembed.text.chunks import batches_of_texts
 from tokenembed.text.splitters import Span
 from tokenembed.text.vocabulary import Vocabulary
 
@@ -52,20 +54,21 @@ class Tokenizer(ABC):
         return self.known_tokens.encode(self.tokenize(text))
 
     def encode_flat(
-        self, texts: Sequence[str], threads: int | None = None
+        self, texts: Iterable[str], threads: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' IDs in one array, and bounds: text i is ids[bounds[i] : bounds[i + 1]]."""
-        encoded = [self.encode(text) for text in texts]
-        ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32)
-        return ids, np.cumsum([0, *map(len, encoded)])
+        parts = list(self._encode_batches(texts, threads))
+        ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in parts)])
+        return ids, np.concatenate([[0], *(lengths for _, lengths in parts)]).cumsum()
 
     def encode_batch(self, texts: Iterable[str], threads: int | None = None) -> list[list[int]]:
         """The IDs of each text."""
-        if isinstance(texts, str):
-            raise UsageError("encode_batch takes a list of texts. For one text, call encode.")
-        ids, bounds = self.encode_flat(list(texts), threads)
         shared = np.arange(len(self.known_tokens), dtype=object)  # One int object for each ID.
-        return [shared.take(ids[a:b]).tolist() for a, b in itertools.pairwise(bounds.tolist())]
+        encoded = []
+        for ids, lengths in self._encode_batches(texts, threads):
+            objects, bounds = shared.take(ids), [0, *lengths.cumsum().tolist()]
+            encoded += [objects[start:end].tolist() for start, end in itertools.pairwise(bounds)]
+        return encoded
 
     def encode_stream(
         self, blocks: Iterable[str], threads: int | None = None
@@ -95,6 +98,22 @@ class Tokenizer(ABC):
         if self.vocabulary is None:
             raise UsageError(f"This {self.kind} tokenizer has no IDs yet. Run train_tokenizer.")
         return self.vocabulary
+
+    def _encode_batches(
+        self, texts: Iterable[str], threads: int | None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        if isinstance(texts, str):
+            raise UsageError("Expected a list of texts. For one text, call encode.")
+        return map_in_threads(self._encode_texts, batches_of_texts(list(texts)), threads)
+
+    def _encode_texts(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """All the texts' IDs, and how many each text has."""
+        return flattened([self.encode(text) for text in texts])
+
+
+def flattened(encoded: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
+    ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32)
+    return ids, np.fromiter(map(len, encoded), np.int64)
 
 
 def number_tokens(chunks: Iterable[Iterable[str]]) -> Iterator[NumberedChunk]:
