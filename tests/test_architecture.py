@@ -9,7 +9,8 @@ import tokenembed
 
 LAYERS = [
     "errors", "reporting", "parallel", "files", "options", "config", "intrinsics", "jit",
-    "text", "data", "formats", "vectors", "analysis", "kernel", "models", "training", "sweeps", "cli",
+    "text", "data", "formats", "vectors", "analysis", "kernel",
+    "models", "training", "sweeps", "cli",
 ]  # fmt: skip
 PEERS = {"gensim", "tokenizers", "tiktoken", "model2vec", "pickle"}
 PACKAGE = Path(tokenembed.__file__).parent

@@ -15,7 +15,7 @@ from xopen import xopen
 from tokenembed.errors import InputError, did_you_mean
 
 PathLike = str | os.PathLike[str]
-PARTIAL_SUFFIX = ".partial"
+_PARTIAL_SUFFIX = ".partial"
 _COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -85,7 +85,7 @@ def require_vacant(path: PathLike, overwrite: bool) -> Path:
 
 
 def _partial_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
+    return path.with_name(f".{path.name}.{os.getpid()}{_PARTIAL_SUFFIX}")
 
 
 @contextlib.contextmanager
@@ -116,6 +116,15 @@ def atomic_file(path: PathLike, overwrite: bool = False) -> Iterator[BinaryIO]:
         yield stream
 
 
+def remove_partials(folder: Path, name: str = "*") -> None:
+    """Deletes what killed writers left. The caller holds the lock that those writers held."""
+    for leftover in folder.glob(f".{name}.*{_PARTIAL_SUFFIX}"):
+        if leftover.is_dir():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink()
+
+
 def write_file(path: PathLike, content: bytes, overwrite: bool = False) -> None:
     with atomic_file(path, overwrite) as stream:
         stream.write(content)
@@ -133,6 +142,7 @@ def atomic_folder(path: PathLike, overwrite: bool = False, marker: str = "") -> 
         raise InputError(f"{path} is a file. Name a folder to write.")
     exists = path.exists()
     partial = _partial_name(path / "new" if exists else path)
+    shutil.rmtree(partial, ignore_errors=True)  # Left by a killed process with the same ID.
     partial.mkdir(parents=True)
     try:
         yield partial

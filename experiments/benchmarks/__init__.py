@@ -1,1 +1,1 @@
-"""Speed, memory and scores beside the peers. Run one with `python -m experiments.benchmarks.NAME`."""
+"""Comparisons with the peers. Run one with `python -m experiments.benchmarks.NAME`."""

@@ -1,4 +1,4 @@
-"""Timing a command in a process of its own. The caller stays small, as a child inherits its peak."""
+"""Timing a command in its own process. The caller stays small: a child inherits its peak."""
 
 import json
 import os

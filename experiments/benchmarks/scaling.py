@@ -14,7 +14,7 @@ EPOCHS = flags.DEFINE_integer("epochs", 1, "Of each run.")
 
 def main(argv: list[str]) -> None:
     print_header("Text", "min_count", "Seconds", "Peak MB")
-    # Copies lift every word over min_count=5. With 50 the vocabulary, and so the model, is the same.
+    # Copies lift every word over min_count=5. With 50 the vocabulary stays the same.
     cases = [
         ("once", 1, "\n", 5),
         ("ten times", 10, "\n", 50),

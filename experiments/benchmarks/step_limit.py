@@ -1,6 +1,6 @@
 """The step's share of its limit: its rate beside that of only gathering and scattering its rows.
 
-Both back ends run the same rounds. The variants take turns, so that a noisy machine slows them alike.
+The variants take turns on the same rounds, so that a noisy machine slows them alike.
 """
 
 import dataclasses
@@ -79,7 +79,7 @@ def _seconds(inputs: Inputs, on_jax: TrainConfig) -> dict[str, float]:
     table = jax.device_put(
         shared.table[:, : on_jax.d_model].copy(), jax.devices(on_jax.platform)[0]
     )
-    variants = {
+    variants: dict[str, Any] = {
         "kernel rows only": (
             prepare,
             lambda state, work: _move_rows(shared.table, work.rows, shared.gradients),

@@ -153,6 +153,7 @@ def test_a_very_long_cell(tmp_path, encode):
         ("cut.zip", b"PK\x03\x04", "cut.zip.*unzip"),
         ("bad.parquet", b"PAR1", "bad.parquet.*Parquet"),
         ("a.csv", b"id,title\n1,x\n", "--text_column.*'id', 'title'"),
+        ("d.csv", b"kind,body\nimage,x\ntext,y\nlink,z\n", "--text_column.*'kind', 'body'"),
         ("a.jsonl", b'{"title": "x"}\n', "--text_column.*'title'"),
         ("b.jsonl", b'{"text": "x"}\n{"text": \n', "b.jsonl, line 2"),
         ("b.csv", b'id,text\n1,"open\n2,x\n', "b.csv, line 2.*--nocsv_quotes"),
@@ -173,7 +174,9 @@ def test_a_named_encoding(tmp_path, is_clean):
 
 def test_aozora_markup():
     rule = "-" * 55
-    work = f"題\n著者\n\n{rule}\n《》：ルビ\n{rule}\n［＃２字下げ］※［＃「特のへん＋廴＋聿」、第3水準1-87-71］｜陀多《だた》だ。\n底本：本\n入力：人\n"
+    work = f"題\n著者\n\n{rule}\n《》：ルビ\n{rule}\n［＃２字下げ］"
+    work += "※［＃「特のへん＋廴＋聿」、第3水準1-87-71］"
+    work += "｜陀多《だた》だ。\n底本：本\n入力：人\n"
     assert strip_aozora(work) == "犍陀多だ。\n"
     assert strip_aozora("題\n著者\n\n本文\n底本：本\n") == "本文\n"
 
@@ -219,3 +222,33 @@ def test_a_named_corpus_is_downloaded_checked_and_cached(tmp_path, monkeypatch, 
         assert is_clean("text8")
         server.shutdown()
     assert is_clean("text8")
+
+
+def test_links_are_followed_and_our_own_output_is_skipped(tmp_path, is_clean, notes):
+    for folder in ("corpus/empty", "corpus/run/unfinished-run", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "elsewhere/a.txt").write_text(TEXT, "utf-8")
+    (tmp_path / "corpus/run/metrics.jsonl").write_text('{"loss": 1}')
+    (tmp_path / "corpus/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "corpus/broken").symlink_to(tmp_path / "absent")
+    assert is_clean(f"{tmp_path}/corpus/*")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "corpus")
+    assert (
+        is_clean(tmp_path / "corpus") and "broken" in notes.text and "metrics.jsonl" in notes.text
+    )
+    with pytest.raises(InputError, match="typo.txt"):
+        is_clean([f"{tmp_path}/elsewhere/a.txt", "typo.txt"])
+
+
+def test_records_of_one_column_half_an_emoji_and_works(tmp_path, encode, notes):
+    (tmp_path / "a.tsv").write_text("text\nHello, world\n")
+    assert encode(tmp_path / "a.tsv").tokens == ["hello", "world"]
+    (tmp_path / "a.json").write_text('{"text": "hi \\ud83d"}')
+    assert encode(tmp_path / "a.json", tokenizer="space").tokens == ["hi", "\ufffd"]
+    assert "1 broken character" in notes.text
+    works = [f"題\n\n{word * 2500}\n底本：本\n" for word in "猫犬"]
+    (tmp_path / "b.jsonl").write_text("\n".join(json.dumps({"text": work}) for work in works))
+    assert encode(tmp_path / "b.jsonl", tokenizer="char", aozora=True).tokens == ["猫", "犬"]
+    (tmp_path / "b.txt").write_text("".join(works), "utf-8")
+    with pytest.raises(InputError, match="several works"):
+        encode(tmp_path / "b.txt", aozora=True)

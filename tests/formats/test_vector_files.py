@@ -1,10 +1,12 @@
 import contextlib
 import gzip
 import io
+import os
 import pickle
 import random
 import resource
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -219,3 +221,12 @@ def test_damaged_files_give_a_result_or_a_clear_error(format, tmp_path):
             assert "\n" not in str(error)
         file.write_bytes(whole)
     assert errors > 50
+
+
+def test_pipes_and_zip_archives_are_refused_by_name(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with zipfile.ZipFile(tmp_path / "glove.zip", "w") as archive:
+        archive.writestr("glove.txt", CLEAN)
+    for name, message in {"pipe": "from a pipe", "glove.zip": "Unpack it.*glove.txt"}.items():
+        with pytest.raises(InputError, match=message):
+            te.load(tmp_path / name)

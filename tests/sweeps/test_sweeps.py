@@ -63,6 +63,13 @@ def test_a_rerun_trains_nothing_and_widening_only_what_is_new(sweep):
     assert rescored.trained == 0 and list(rescored.best.scores) == ["men"]
 
 
+def test_trials_with_other_vocabularies_face_the_same_items(sweep):
+    config = dataclasses.replace(CONFIG, benchmarks="google")
+    wide, narrow = sweep("min_count=1,22", config).settings
+    assert wide.parameters > narrow.parameters and wide.coverage == narrow.coverage
+    assert sweep("min_count=1", config).best.coverage["google"] > wide.coverage["google"]
+
+
 def test_other_flags_or_another_corpus_are_refused(sweep):
     sweep("window=2")
     with pytest.raises(InputError, match="--epochs=2, not 3"):

@@ -163,7 +163,7 @@ def test_a_special_token_stays_text_unless_allowed(byte_bpe):
     assert 0 not in byte_bpe.encode("a<|end|>")
     assert byte_bpe.encode("a<|end|>", allow_special=True)[-1] == 0
     assert byte_bpe.offsets("a<|end|>", allow_special=True) == [(0, 1), (1, 8)]
-    assert 0 not in learned("bpe", "<s> <s> <s>x s<>\n" * 200, special_tokens="<s>").encode("<s>")
+    assert 0 not in learned("bpe", "<s> <s> <s>x xx\n" * 200, special_tokens="<s>").encode("<s>")
 
 
 def test_an_unseen_character_is_unknown_or_an_error(char_bpe):

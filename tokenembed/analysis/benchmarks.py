@@ -3,9 +3,11 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress, islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from tokenembed.data.decoding import read_lines
 from tokenembed.errors import InputError, did_you_mean
@@ -19,6 +21,8 @@ MAX_ITEMS = 2_000_000
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
 _COLUMN_NAME = re.compile(r"(word|term|w|単語)[ _]?[1-4a-d]|[a-d]|[ab]\*", re.IGNORECASE)
 _MAX_TITLE_LINES = 10
+_MAX_LINE_LENGTH = 100_000
+_BLANK = ' \t\u3000,;|"'
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,16 @@ class Benchmark:
     items: list[tuple[str, ...]]
     sections: list[str] | None = None
     ratings: list[float] | None = None
+    omitted: int = 0  # Items of the whole set that `subset` left out.
+
+    def subset(self, is_kept: Sequence[bool]) -> "Benchmark":
+        def kept(values: list[Any] | None) -> Any:
+            return values and list(compress(values, is_kept))
+
+        omitted = self.omitted + len(is_kept) - sum(is_kept)
+        return Benchmark(
+            self.name, kept(self.items), kept(self.sections), kept(self.ratings), omitted
+        )
 
 
 def load_benchmarks(
@@ -36,9 +50,8 @@ def load_benchmarks(
 ) -> list[Benchmark]:
     """Files or packaged names; with none, every packaged set. `jwsd` is all four of its parts."""
     benchmarks: list[Benchmark] = []
-    for name in map(
-        str, (split_paths(names) if isinstance(names, str) else list(names)) or PACKAGED
-    ):
+    listed = split_paths(names) if isinstance(names, str) else list(map(str, names))
+    for name in dict.fromkeys(listed or PACKAGED):
         packaged = [key for key in PACKAGED if name.lower() in (key, key.split("_")[0])]
         if Path(name).expanduser().is_file():
             is_taken = any(benchmark.name == Path(name).name for benchmark in benchmarks)
@@ -54,97 +67,90 @@ def load_benchmarks(
 
 
 def read_benchmark(path: PathLike, name: str, encoding: str = "utf-8-sig") -> Benchmark:
-    lines = {}
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if line.strip(' \t,;"') and not line.lstrip(' "').startswith(("#", "//")):
-            lines[number] = line.strip(" ")
-        if len(lines) > MAX_ITEMS or len(line) > 100_000:
-            raise InputError(f"{path}, line {number}: too long for a benchmark. Check the path.")
-    sample = [line for line in list(lines.values())[:200] if not line.lstrip('"').startswith(":")]
-    delimiter = next(
-        (d for d in "\t;,|" if 2 * sum(line.count(d) >= 2 for line in sample) >= len(sample)), " "
-    )
-    rows = {number: _cells(line, delimiter) for number, line in lines.items()}
-    # A column of row numbers is not a word.
-    if 2 * sum(
-        len(r) > 3 and r[0].isdigit() and not _NUMBER.fullmatch(r[2]) for r in rows.values()
-    ) >= len(rows):
-        rows = {n: row[1:] if row[0].isdigit() else row for n, row in rows.items()}
-    kinds = Counter(_rating_column(row) or (len(row) == 4 and "analogy") for row in rows.values())
-    del kinds[False]
-    if not kinds:
+    """Most rows tell what kind of set it is. Rows above the first of that kind are its header."""
+    rows = _read_rows(path, encoding)
+    shapes = Counter(filter(None, map(_shape, rows.values())))
+    if not shapes:
         raise InputError(
-            f"{path}: found no benchmark. Put two words and a rating, or an analogy's four words, on each line."
+            f"{path}: found no benchmark. Put two words and a rating, or an analogy's four words, "
+            "on each line."
         )
-    kind = max(reversed(kinds), key=kinds.__getitem__)
-    return (
-        _analogies(rows, path, name) if kind == "analogy" else _pairs(rows, int(kind), path, name)
+    usual = max(reversed(shapes), key=shapes.__getitem__)  # In a tie, the title is the earlier.
+    is_analogy = usual.rating_column is None
+    numbers = list(rows)
+    titles = next(
+        i for i, row in enumerate(rows.values()) if _shape(row) == usual or _is_section(row)
     )
+    if titles > _MAX_TITLE_LINES:
+        titles = 0  # So the first of them is reported.
+    elif titles and Path(path).parent != _SETS:
+        logger.info(f"{path}: skipped {counted(titles, 'line')} of header.")
 
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        return re.split("[ \t\u3000]+", line.strip())
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return [
-        cell.strip()
-        for cell in cells[: max(i for i, cell in enumerate(["x", *cells]) if cell.strip()) or 1]
-    ]
-
-
-def _rating_column(row: list[str]) -> int | None:
-    return next((i for i in range(2, len(row)) if _NUMBER.fullmatch(row[i])), None)
-
-
-def _skip_title(
-    path: PathLike, number: int, items: list[tuple[str, ...]], skipped: int, expected: str
-) -> int:
-    if items or skipped >= _MAX_TITLE_LINES:
-        raise InputError(
-            f"{path}, line {number}: expected {expected}. Mend the line, or start it with #."
-        )
-    return skipped + 1
-
-
-def _note_titles(path: PathLike, skipped: int) -> None:
-    if skipped and Path(path).parent != _SETS:
-        logger.info(f"{path}: skipped {counted(skipped, 'line')} of header.")
-
-
-def _analogies(rows: dict[int, list[str]], path: PathLike, name: str) -> Benchmark:
-    items: list[tuple[str, ...]] = []
-    sections, section, skipped = [], "", 0
-    first_section = next((number for number, row in rows.items() if row[0].startswith(":")), 0)
-    first_wrong = max(
-        (n for n in list(rows)[:_MAX_TITLE_LINES] if n < first_section and len(rows[n]) != 4),
-        default=0,
-    )
-    for number, row in rows.items():
-        if row[0].startswith(":"):
+    items, sections, ratings, section = [], [], [], ""
+    for number in numbers[titles:]:
+        row = rows[number]
+        if is_analogy and _is_section(row):
             section = " ".join(row).removeprefix(":").strip()
-        elif (
-            len(row) == 4
-            and number > first_wrong
-            and (items or not all(map(_COLUMN_NAME.fullmatch, row[1:])))
-        ):
+        elif is_analogy and len(row) == 4:
             items.append(tuple(row))
             sections.append(section)
-        else:
-            skipped = _skip_title(path, number, items, skipped, "four words")
-    _note_titles(path, skipped)
-    return Benchmark(name, items, sections=sections)
-
-
-def _pairs(rows: dict[int, list[str]], column: int, path: PathLike, name: str) -> Benchmark:
-    items: list[tuple[str, ...]] = []
-    ratings, skipped = [], 0
-    widths = Counter(map(len, rows.values()))
-    for number, row in rows.items():
-        is_title = not items and widths[len(row)] == 1 and len(widths) < len(rows)
-        if len(row) > column and _NUMBER.fullmatch(row[column]) and not is_title:
-            items.append((row[0], row[1]))
+        elif (column := usual.rating_column) and _NUMBER.fullmatch(
+            "".join(row[column : column + 1])
+        ):
+            items.append(tuple(row[:2]))
             ratings.append(float(row[column].replace(",", ".")))
         else:
-            skipped = _skip_title(path, number, items, skipped, "two words and a rating")
-    _note_titles(path, skipped)
-    return Benchmark(name, items, ratings=ratings)
+            expected = "four words" if is_analogy else "two words and a rating"
+            raise InputError(
+                f"{path}, line {number}: expected {expected}. Mend the line, or start it with #."
+            )
+    return Benchmark(name, items, sections) if is_analogy else Benchmark(name, items, None, ratings)
+
+
+class _Shape(NamedTuple):
+    cells: int
+    rating_column: int | None  # None for an analogy.
+
+
+def _shape(row: list[str]) -> _Shape | None:
+    if _is_section(row) or all(map(_COLUMN_NAME.fullmatch, row[1:])):
+        return None
+    column = next((i for i in range(2, len(row)) if _NUMBER.fullmatch(row[i])), None)
+    return _Shape(len(row), column) if column or len(row) == 4 else None
+
+
+def _is_section(row: list[str]) -> bool:
+    return row[0].startswith(":")
+
+
+def _read_rows(path: PathLike, encoding: str) -> dict[int, list[str]]:
+    """The cells of each line by its number, without comments, blank lines or row numbers."""
+    lines = {}
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if line.strip(_BLANK) and not line.lstrip(' "').startswith(("#", "//")):
+            lines[number] = line
+        if len(lines) > MAX_ITEMS or len(line) > _MAX_LINE_LENGTH:
+            raise InputError(f"{path}, line {number}: too long for a benchmark. Check the path.")
+    sample = [line for line in islice(lines.values(), 200) if not line.lstrip('"').startswith(":")]
+    delimiter = next((d for d in "\t;,|" if _most(line.count(d) >= 2 for line in sample)), None)
+    rows = {number: _cells(line, delimiter) for number, line in lines.items()}
+    if _most(len(r) > 3 and r[0].isdigit() and not _NUMBER.fullmatch(r[2]) for r in rows.values()):
+        return {n: row[1:] if row[0].isdigit() and row[1:] else row for n, row in rows.items()}
+    return rows
+
+
+def _most(facts: Iterable[bool]) -> bool:
+    counts = Counter(facts)
+    return counts[True] >= counts[False]
+
+
+def _cells(line: str, delimiter: str | None) -> list[str]:
+    if delimiter is None:
+        return re.split("[ \t\u3000]+", line.strip())
+    cells = [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    ]
+    while len(cells) > 1 and not cells[-1]:
+        cells.pop()
+    return cells

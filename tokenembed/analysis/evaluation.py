@@ -20,7 +20,7 @@ DEFAULT_TOP_WORDS = 30_000
 
 @dataclass(frozen=True)
 class Score:
-    """`value`, from `low` to `high` at 95%, on the `scored` items. It is None if they are too few."""
+    """`value`, from `low` to `high` at 95%, on the `scored` items. None if they are too few."""
 
     model: str
     benchmark: str
@@ -93,15 +93,15 @@ def headline_scores(vectors: Embeddings, benchmarks: Sequence[Benchmark]) -> dic
     return {score.benchmark: score for score in scores if score.section is None}
 
 
-def covered_items(vectors: Embeddings, benchmark: Benchmark) -> int:
+def covered_part(vectors: Embeddings, benchmark: Benchmark) -> Benchmark:
     rows, _ = _look_up(vectors, benchmark, DEFAULT_TOP_WORDS if benchmark.ratings is None else None)
-    return int((rows >= 0).all(1).sum())
+    return benchmark.subset((rows.min(1) >= 0).tolist())
 
 
 def _look_up(
     vectors: Embeddings, benchmark: Benchmark, limit: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each item's words (-1 if unknown), and each row's first row in any letter case."""
+    """Each item's rows (-1 if unknown), and for each row the first in any letter case."""
     first_rows: dict[str, int] = {}
     tokens = vectors.tokens[:limit]
     folded = (normalize_token(token).upper() for token in tokens)

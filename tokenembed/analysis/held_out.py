@@ -36,7 +36,8 @@ def context_task(corpus: EncodedCorpus) -> ContextTask:
     centers, contexts = generator.permuted(np.concatenate(found), axis=1).T
     if len(centers) < _MIN_PAIRS:
         raise InputError(
-            f"--holdout={corpus.holdout} leaves only {len(centers)} pairs to score. Raise it, or add text."
+            f"--holdout={corpus.holdout} leaves only {len(centers)} pairs to score. Raise it, "
+            "or add text."
         )
     return ContextTask(
         centers, contexts, np.stack([generator.permutation(contexts) for _ in range(_DECOYS)])

@@ -9,7 +9,7 @@ from tokenembed.cli.main import reporting_errors, run_command
 from tokenembed.cli.sweep import SweepFlags, run_sweep
 from tokenembed.cli.train import default_folder
 from tokenembed.options import option
-from tokenembed.sweeps.runner import LOCK
+from tokenembed.sweeps.runner import MANIFEST
 
 
 def sweep_axis(axis: str, default_values: str) -> NoReturn:
@@ -21,9 +21,11 @@ def sweep_axis(axis: str, default_values: str) -> NoReturn:
 
     @command(script_flags, f"[--corpus=PATH] [--{values}={default_values}] [--seeds=3]")
     def script(flags: Any, arguments: list[str]) -> None:
-        folder = flags.output_dir or str(default_folder(flags.corpus, LOCK, f"-{axis}-sweep"))
+        folder = flags.output_dir or str(default_folder(flags.corpus, MANIFEST, f"-{axis}-sweep"))
         grid = flags.grid if axis in flags.grid else f"{axis}={getattr(flags, values)};{flags.grid}"
         run_sweep(dataclasses.replace(flags, output_dir=folder), grid)
 
     summary = f"Sweep {axis}, on the demo if there is no --corpus."
-    sys.exit(reporting_errors(lambda: run_command(script, f"sweep_{axis}", summary, sys.argv[1:])))
+    sys.exit(
+        reporting_errors(lambda: run_command(script, f"sweep_{axis}.py", summary, sys.argv[1:]))
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
-from tokenembed.cli.queries import RankingFlags
+from tokenembed.cli.queries import RankingFlags, VectorsEncodingFlag
 from tokenembed.cli.streams import read_input, require_one_input, write_npy
 from tokenembed.data.decoding import split_lines
 from tokenembed.options import option
@@ -19,7 +19,7 @@ _SHOWN_COLUMNS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbedFlags(OverwriteFlag, RankingFlags):
+class EmbedFlags(OverwriteFlag, VectorsEncodingFlag, RankingFlags):
     input: str | None = option(
         None, "A text file, or - for standard input. Each line gets a vector."
     )
@@ -38,11 +38,12 @@ class EmbedFlags(OverwriteFlag, RankingFlags):
 )
 def embed(flags: EmbedFlags, arguments: list[str]) -> None:
     require_one_input(arguments, flags.input)
+    vectors = flags.open_vectors(flags.vectors_encoding)
     if not flags.input:
-        return _embed_text(flags, flags.open_vectors(), " ".join(arguments))
+        return _embed_text(flags, vectors, " ".join(arguments))
     if flags.query is not None:
         found = nearest_lines(
-            flags.open_vectors(),
+            vectors,
             flags.query,
             _lines(flags.input, flags),
             flags.top_k,
@@ -56,7 +57,6 @@ def embed(flags: EmbedFlags, arguments: list[str]) -> None:
             [[number, cosine, text] for number, text, cosine in found], ["line", "cosine", "text"]
         )
     path = required(flags.output, "output", "the .npy file to write, or pass --query")
-    vectors = flags.open_vectors()
     pooled = (
         vector[None] for vector in pool_lines(vectors, _lines(flags.input, flags), flags.pooling)
     )
@@ -101,7 +101,8 @@ def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
         output.json_document({"tokens": tokens, "shape": matrix.shape, "matrix": matrix.tolist()})
     else:
         output.line(
-            f"X is {len(matrix)} × {vectors.d_model}. For all of it, pass --json or --output=FILE.npy."
+            f"X is {len(matrix)} × {vectors.d_model}. For all of it, "
+            "pass --json or --output=FILE.npy."
         )
         show_matrix(tokens, matrix)
 

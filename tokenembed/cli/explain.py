@@ -76,12 +76,14 @@ def explain(flags: ExplainFlags, arguments: list[str]) -> None:
     _heading("Tokens and their IDs", first=True)
     output.table([names, list(map(str, ids))])
     _heading(
-        f"One-hot rows, {len(ids)} × {len(vectors):,}. Any two different ones have the dot product 0"
+        f"One-hot rows, {len(ids)} × {len(vectors):,}. "
+        "Any two different ones have the dot product 0"
     )
     rows = hot or [[f"1 in column {i}, 0 elsewhere"] for i in ids]
     output.table([[name, *row] for name, row in zip(names, rows, strict=True)])
     _heading(
-        f"X = one-hot × E, {len(ids)} × {vectors.d_model}: rows of E, which has {parameters:,} parameters"
+        f"X = one-hot × E, {len(ids)} × {vectors.d_model}: rows of E, "
+        f"which has {parameters:,} parameters"
     )
     show_matrix(tokens, matrix)
     if pairs:

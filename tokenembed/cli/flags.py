@@ -94,7 +94,8 @@ def described_flags(command: Command) -> list[tuple[str, str]]:
 
 
 def help_text(command: Command, name: str, summary: str) -> str:
-    lines = [f"Usage: tokenembed {name} {command.usage}", "", summary, ""]
+    program = f"python {name}" if name.endswith(".py") else f"tokenembed {name}"
+    lines = [f"Usage: {program} {command.usage}", "", summary, ""]
     for spelling, meaning in [
         *described_flags(command),
         ("--flagfile=…", "Read flags from a file, one a line."),

@@ -63,7 +63,8 @@ def reporting_errors(action: Callable[[], None]) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         output.note(
-            f"Error: {place}{error.strerror or error}. Check the path, its permissions and free space."
+            f"Error: {place}{error.strerror or error}. Check the path, "
+            "its permissions and free space."
         )
     except MemoryError:
         output.note("Error: out of memory. Use a smaller input, or smaller sizes.")

@@ -9,7 +9,7 @@ from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, JsonFlag, command, required
 from tokenembed.config import EncodingConfig
 from tokenembed.errors import UsageError
-from tokenembed.options import option
+from tokenembed.options import Options, option
 from tokenembed.vectors.embeddings import Embeddings, Ranking, load
 
 _SIGNS = {"+": 1, "＋": 1, "-": -1, "−": -1, "－": -1, "–": -1}
@@ -22,12 +22,16 @@ class VectorFlags(JsonFlag, EncodingConfig):
         None, "Read only this many rows of the vectors.", within=(1, math.inf)
     )
 
-    def open_vectors(self) -> Embeddings:
-        return load(
-            required(self.vectors, "vectors", "a model folder or a vector file"),
-            self.limit,
-            self.encoding,
-        )
+    def open_vectors(self, encoding: str | None = None) -> Embeddings:
+        path = required(self.vectors, "vectors", "a model folder or a vector file")
+        return load(path, self.limit, encoding or self.encoding)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VectorsEncodingFlag(Options):
+    """For commands that read text too, to which --encoding then applies."""
+
+    vectors_encoding: str = option("utf-8-sig", "Encoding of the tokens in a vector file.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,14 +20,15 @@ class SweepFlags(SweepConfig, TrainFlags):
     output_dir: str | None = option(None, "The sweep's folder. By default, one under runs/.")
     benchmarks: str = option(
         "",
-        "Sets to score on. By default the packaged ones that the corpus covers, else held-out text.",
+        "Sets to score on. By default the packaged ones that the corpus covers, "
+        "else held-out text.",
         affects_result=False,
     )
     dry_run: bool = option(False, "List the trials and the disk that they need, and train nothing.")
 
 
 def run_sweep(flags: SweepFlags, grid: str) -> None:
-    folder = flags.output_dir or default_folder(flags.corpus, runner.LOCK, "-sweep")
+    folder = flags.output_dir or default_folder(flags.corpus, runner.MANIFEST, "-sweep")
     call = (flags.corpus, grid, folder, TrainConfig(**flags.values_of(TrainConfig)), flags)
     if flags.dry_run:
         return _show_plan(
@@ -46,7 +47,8 @@ def run_sweep(flags: SweepFlags, grid: str) -> None:
             output.line(line)
     if result.failures:
         raise TokenembedError(
-            f"{counted(len(result.failures), 'trial')} failed; {report.RESULTS} says why. Running again retries."
+            f"{counted(len(result.failures), 'trial')} failed; {report.RESULTS} says why. "
+            "Running again retries."
         )
 
 
@@ -72,6 +74,7 @@ def _show_plan(trials: list[Trial], axes: list[str], as_json: bool) -> None:
         [[str(v) if k in axes else v for k, v in row.items()] for row in rows], list(rows[0])
     )
     output.line(
-        f"{sum(not trial.is_trained for trial in trials)} of {counted(len(trials), 'trial')} to train. They need "
+        f"{sum(not trial.is_trained for trial in trials)} of {counted(len(trials), 'trial')} to "
+        "train. They need "
         f"{needed / 1e6:,.1f} MB of disk, and the encoded corpus needs 4 bytes a token."
     )

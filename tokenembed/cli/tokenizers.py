@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from tokenembed.cli.train import CORPUS_HELP
 from tokenembed.config import EncodingConfig, ReadConfig, TokenizerConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError
-from tokenembed.files import require_vacant, split_paths
+from tokenembed.files import require_existing, require_vacant, split_paths
 from tokenembed.formats.tokenizer_files import TIKTOKEN_PATTERNS, save_tokenizer
 from tokenembed.options import option
 from tokenembed.reporting import counted, logger
@@ -23,6 +22,7 @@ from tokenembed.text import unspaced
 from tokenembed.text.bpe import Pair
 from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.text.byte_symbols import from_symbols, readable
+from tokenembed.text.chunks import LINE_START, rechunk
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import build_vocabulary
 from tokenembed.training import comparison, tokenizing
@@ -114,7 +114,8 @@ def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
     tokenizer = tokenizing.ready_tokenizer(flags, flags.pattern)
     if tokenizer is None:
         raise UsageError(
-            "BPE must learn its merges first. Run train_tokenizer, and pass its file as --tokenizer."
+            "BPE must learn its merges first. Run train_tokenizer, "
+            "and pass its file as --tokenizer."
         )
     if flags.input:
         return _tokenize_file(flags, tokenizer, flags.input)
@@ -149,14 +150,13 @@ def _tokenize_file(flags: TokenizeFlags, tokenizer: Tokenizer, source: str) -> N
     if flags.allow_special:
         raise UsageError("--allow_special is for TEXT. In a file, special tokens always stay text.")
     if tokenizer.vocabulary is None:
-        if source == "-":
+        if source == "-" or not require_existing(source).is_file():
             raise UsageError(
-                "Standard input needs a tokenizer with IDs. Run train_tokenizer, and pass its file."
+                "A pipe needs a tokenizer with IDs. Run train_tokenizer, and pass its file."
             )
         logger.info("The IDs number this file's own tokens. For lasting ones, run train_tokenizer.")
-        tokenizer = tokenizing.train_tokenizer(
-            [Path(source)], flags, ReadConfig(encoding=flags.encoding)
-        )
+        parts = rechunk(read_input(source, flags.encoding), [LINE_START, r"\s", "(?<=。)"])
+        tokenizer = tokenizing.train_tokenizer(parts, flags)
     blocks = read_input(source, flags.encoding, verbatim=tokenizer.kind == "byte_bpe")
     count = write_npy(
         path, tokenizer.encode_stream(blocks, flags.threads), np.int32, (), flags.overwrite

@@ -49,7 +49,8 @@ def train(flags: TrainFlags, arguments: list[str]) -> None:
             {"output_dir": folder, **sizes, "seconds": seconds, **last, **demo}
         )
     output.line(
-        f"Saved {len(vectors):,} vectors of {vectors.d_model} numbers to {folder}, in {seconds:.1f} s."
+        f"Saved {len(vectors):,} vectors of {vectors.d_model} numbers to {folder}, "
+        f"in {seconds:.1f} s."
     )
     output.table(list(last.get("scores", {}).items()))
     if answers:
@@ -63,7 +64,8 @@ def train(flags: TrainFlags, arguments: list[str]) -> None:
             ]
         )
         output.line(
-            f"Next: tokenembed neighbors --vectors={folder} WORD, or --corpus=FILE for your own text."
+            f"Next: tokenembed neighbors --vectors={folder} WORD, "
+            "or --corpus=FILE for your own text."
         )
 
 

@@ -13,6 +13,12 @@ def has_markup(text: str) -> bool:
     return "［＃" in text and "《" in text
 
 
+def has_several_works(text: str) -> bool:
+    """One work's colophon may name two sources, but close together."""
+    starts = [colophon.start() for colophon in _COLOPHON.finditer(text)]
+    return bool(starts) and (starts[-1] - starts[0] > 2000 or "《》：" in text[starts[0] :])
+
+
 def strip_aozora(text: str) -> str:
     """The body of one work. A character that a note describes is restored, or written 〓.
 

@@ -3,19 +3,21 @@
 import hashlib
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from tokenembed.config import ReadConfig
 from tokenembed.data.demo import demo_text
-from tokenembed.data.reader import lines_as_text, read_text
+from tokenembed.data.reader import SURROGATE, lines_as_text, read_text
 from tokenembed.data.sources import DEMOS, Source, find_sources
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import PathLike, content_suffix
 from tokenembed.reporting import logger
 
 CorpusLike = PathLike | Iterable[Path] | Iterable[str] | Iterable[Sequence[str]]
+_PATH = re.compile(r"\w[./]|[./]\w")
 
 
 class Corpus:
@@ -93,8 +95,11 @@ class Corpus:
             parts = document if isinstance(document, list) else [document]
             for wrong in (part for part in parts if not isinstance(part, str)):
                 raise InputError(
-                    f"Document {number} holds {type(wrong).__name__}. Give strings, or lists of them."
+                    f"Document {number} holds {type(wrong).__name__}. Give strings, "
+                    "or lists of them."
                 )
+            if SURROGATE.search("".join(parts)):
+                raise InputError(f"Document {number} has a lone surrogate. Remove it.")
             yield document
         if skipped:
             logger.info(f"Skipped {skipped:,} documents that were None or NaN.")
@@ -105,6 +110,11 @@ def _is_token_list(document: Any) -> bool:
 
 
 def _names_files(corpus: Iterable[Any]) -> bool:
-    return isinstance(corpus, list | tuple) and all(
-        isinstance(name, str) and (name in DEMOS or os.path.isfile(name)) for name in corpus
+    """Whether a list of strings holds paths rather than texts. A typo in one must not flip it."""
+    return (
+        isinstance(corpus, list | tuple)
+        and all(isinstance(name, str) and "\n" not in name for name in corpus)
+        and any(
+            name in DEMOS or (_PATH.search(name) and os.path.exists(name)) for name in corpus[:10]
+        )
     )

@@ -43,7 +43,7 @@ class EncodedCorpus:
         return self.folder / "ids.bin"
 
     def blocks(self, size: int = _BLOCK_IDS, held_out: bool = False) -> Iterator[np.ndarray]:
-        """The IDs to train on, or those that are `held_out`, with line breaks in place of the rest."""
+        """The IDs to train on, or else the `held_out` ones, with line breaks for the rest."""
         for start in range(0, self.length, size):
             ids = np.fromfile(self.ids_path, np.int32, size, offset=4 * start)
             self.hide(ids, start, held_out)
@@ -66,7 +66,8 @@ class EncodedCorpus:
         size = self.vocabulary_size(min_count, max_size)
         if not size:
             raise InputError(
-                f"{name}: --min_count={min_count} removes all {counted(distinct, 'distinct token')} "
+                f"{name}: --min_count={min_count} removes all "
+                f"{counted(distinct, 'distinct token')} "
                 f"({total:,} in all). Lower it: the most frequent has a count of {self.counts[0]}."
             )
         logger.info(
@@ -81,13 +82,12 @@ def write_encoded(chunks: Iterable[NumberedChunk], folder: Path) -> EncodedCorpu
     """Streams the chunks to disk, then renumbers them there by frequency."""
     with open(folder / "ids.bin", "w+b") as stream:
         first_seen: dict[str, int] = {}
-        counts = np.zeros(0, np.int64)
+        counts = np.zeros(1, np.int64)  # The first is LINE_BREAK's.
         for ids in _merged(chunks, first_seen):
             stream.write(ids.data)
-            chunk_counts = np.bincount(ids + 1, minlength=len(first_seen) + 1)[1:]
-            chunk_counts[: len(counts)] += counts
-            counts = chunk_counts
-        length = stream.tell() // 4
+            counts.resize(len(first_seen) + 1, refcheck=False)  # In place: no cost for each chunk.
+            np.add.at(counts, ids + 1, 1)
+        counts, length = counts[1:], stream.tell() // 4
 
         order = np.argsort(-counts, kind="stable")
         renumbered = np.full(len(order) + 1, LINE_BREAK, np.int32)  # The last is LINE_BREAK's.
@@ -117,7 +117,9 @@ def _merged(chunks: Iterable[NumberedChunk], first_seen: dict[str, int]) -> Iter
     id_of_number = np.empty(0, np.int32)
     previous, dropped = LINE_BREAK, 0
     for numbers, new_tokens in chunks:
-        id_of_number = np.append(id_of_number, np.fromiter(map(token_id, new_tokens), np.int32))
+        known = len(id_of_number)
+        id_of_number.resize(known + len(new_tokens), refcheck=False)
+        id_of_number[known:] = list(map(token_id, new_tokens))
         ids = id_of_number.take(numbers)
         if ids.min(initial=0) == _DROPPED:
             dropped += int(np.count_nonzero(ids == _DROPPED))
@@ -131,7 +133,8 @@ def _merged(chunks: Iterable[NumberedChunk], first_seen: dict[str, int]) -> Iter
         yield np.array([LINE_BREAK], np.int32)
     if dropped:
         logger.warning(
-            f"Dropped {dropped:,} tokens: empty, or over {MAX_TOKEN_LENGTH:,} characters."
+            f"Dropped {dropped:,} tokens that were empty, over {MAX_TOKEN_LENGTH:,} characters, "
+            "or outside the vocabulary of a tokenizer file."
         )
 
 

@@ -4,11 +4,12 @@ import csv
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from tokenembed.config import ReadConfig
 from tokenembed.data.decoding import MAX_RECORD_LENGTH
 from tokenembed.errors import InputError, import_extra
+from tokenembed.files import content_suffix
 from tokenembed.reporting import counted, logger
 
 _DELIMITERS = ",\t;|"
@@ -20,7 +21,7 @@ def _matches(column: str, wanted: str | None) -> bool:
 
 
 def _missing_column(name: str, columns: Sequence[str], wanted: str | None) -> InputError:
-    problem = f"no column is named {wanted!r}" if wanted else "it has several columns"
+    problem = f"no column is named {wanted or 'text'!r}"
     listed = ", ".join(repr(column[:40]) for column in columns[:30])
     return InputError(f"{name}: {problem}. Set --text_column to one of: {listed}.")
 
@@ -41,27 +42,53 @@ def _choose_column(name: str, columns: Sequence[str], wanted: str | None) -> int
     return found or 0
 
 
-def read_delimited(lines: Iterator[str], name: str, config: ReadConfig) -> Iterator[str | None]:
-    """The header is the row that names the column; that also tells the delimiter."""
-    csv.field_size_limit(MAX_RECORD_LENGTH)
-    head = list(itertools.islice(lines, _MAX_TITLE_LINES))
-    candidates = [
-        (number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    cells: list[str]
+
+
+def _find_header(head: list[str], name: str, wanted: str | None) -> _Header | None:
+    """The row that names the column, which also tells the delimiter. None if all are blank."""
+    # A lone column gets the first delimiter.
+    delimiters = "\t,;|" if content_suffix(name) == ".tsv" else _DELIMITERS
+    rows = [
+        _Header(
+            number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        )
         for number, line in enumerate(head)
-        for delimiter in _DELIMITERS
+        for delimiter in delimiters
         if line.strip(_DELIMITERS + ' "')
     ]
-    if not candidates:
+    if not rows:
+        return None
+
+    def names_in(row: _Header) -> int:
+        return sum(0 < len(cell) < 30 and not any(map(str.isdigit, cell[:1])) for cell in row.cells)
+
+    naming = [row for row in rows if any(_matches(cell, wanted) for cell in row.cells)]
+    if not naming:
+        raise _missing_column(name, max(rows[: 5 * len(_DELIMITERS)], key=names_in).cells, wanted)
+    # A title may be the column's name, just above the header.
+    header = max(
+        (row for row in naming if row.line <= naming[0].line + 2), key=lambda r: names_in(r) > 1
+    )
+    for above in rows:
+        is_as_wide = above.delimiter == header.delimiter and 1 < names_in(above) == len(
+            header.cells
+        )
+        if above.line < header.line and is_as_wide:  # The name was only a value in a row.
+            raise _missing_column(name, above.cells, wanted)
+    return header
+
+
+def read_delimited(lines: Iterator[str], name: str, config: ReadConfig) -> Iterator[str | None]:
+    csv.field_size_limit(MAX_RECORD_LENGTH)
+    head = list(itertools.islice(lines, _MAX_TITLE_LINES))
+    found = _find_header(head, name, config.text_column)
+    if found is None:
         return
-    named = [
-        row for row in candidates if any(_matches(cell, config.text_column) for cell in row[2])
-    ]
-    if named and len(named[0][2]) == 1:  # Either the only column, or a title above wider rows.
-        named = [row for row in named if len(row[2]) > 1] or named
-    if not named:
-        widest = max(candidates[:20], key=lambda row: sum(0 < len(c) < 30 for c in row[2]))
-        raise _missing_column(name, widest[2], config.text_column)
-    titles, delimiter, header = named[0]
+    titles, delimiter, header = found
     column = _choose_column(name, header, config.text_column)
     if skipped := sum(bool(line.strip()) for line in head[:titles]):
         logger.info(f"{name}: skipped {counted(skipped, 'line')} above the header.")
@@ -86,7 +113,8 @@ def read_delimited(lines: Iterator[str], name: str, config: ReadConfig) -> Itera
             line = titles + 2 + rows.line_num
     except csv.Error as error:
         raise InputError(
-            f"{name}, line {line}: {error}. Mend its quotes, or pass --nocsv_quotes if they are text."
+            f"{name}, line {line}: {error}. Mend its quotes, "
+            "or pass --nocsv_quotes if they are text."
         ) from None
 
 

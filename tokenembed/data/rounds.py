@@ -1,4 +1,4 @@
-"""Epochs as rounds: shuffled segments of the corpus, of one shape, each a function of its number."""
+"""Epochs as rounds: shuffled segments of the corpus, each a function of its number."""
 
 import functools
 import math

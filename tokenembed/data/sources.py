@@ -1,8 +1,10 @@
 """Which files a `--corpus` names: paths, folders, globs, standard input and named corpora."""
 
+import functools
 import glob
+import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from tokenembed.reporting import counted, logger
 
 STANDARD_INPUT = "-"
 DEMOS = ("demo:en", "demo:ja")
+_OUTPUT_MARKS = ("vectors.safetensors", "unfinished-run", "sweep.json", "ids.bin")
 
 
 class Source(NamedTuple):
@@ -58,16 +61,48 @@ def _expand(name: str) -> list[Source]:
                 f"{name}: the demos are {' and '.join(DEMOS)}.{did_you_mean(name, DEMOS)}"
             )
         if glob.has_magic(name):
-            matches = sorted(glob.glob(str(path), recursive=True))
-            if not matches:
-                raise InputError(f"{name}: no file matches. Check the pattern.")
-            found = (source.name for match in matches for source in _expand(match))
-            return [Source(file, is_found=True) for file in dict.fromkeys(found)]
+            return _visible(name, *_matches(path), "no file matches. Check the pattern")
     if not require_existing(path).is_dir():
         return [Source(str(path))]
-    files = sorted(str(file.relative_to(path)) for file in path.rglob("*") if file.is_file())
-    report_skipped([str(path / file) for file in files if is_hidden(file)], "hidden")
-    visible = [Source(str(path / file), is_found=True) for file in files if not is_hidden(file)]
-    if not visible:
-        raise InputError(f"{path}: the folder has no files to read. Check the path.")
-    return visible
+    return _visible(name, path, list(_walk(path)), "the folder has no files. Check the path")
+
+
+def _matches(pattern: Path) -> tuple[Path, list[Path]]:
+    """The folder above the pattern's first wildcard, and the files that it matches."""
+    root = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), pattern.parts))
+    matches = map(Path, glob.glob(str(pattern), recursive=True, include_hidden=True))
+    return root, [
+        file for match in matches for file in (_walk(match) if match.is_dir() else [match])
+    ]
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Follows links, except into a folder that it is already inside."""
+    if folder.resolve() not in above:
+        for entry in folder.iterdir():
+            yield from _walk(entry, (*above, folder.resolve())) if entry.is_dir() else [entry]
+
+
+def _visible(name: str, root: Path, files: list[Path], complaint: str) -> list[Source]:
+    @functools.cache
+    def is_ours(folder: Path) -> bool:
+        """Else a run inside its own corpus would read its output when it resumes."""
+        if folder == root or folder == folder.parent:
+            return False
+        return is_ours(folder.parent) or any((folder / mark).exists() for mark in _OUTPUT_MARKS)
+
+    groups: dict[str, list[str]] = {"hidden": [], "tokenembed output": [], "unreadable": [], "": []}
+    for file in sorted(set(files), key=str):
+        facts = (
+            is_hidden(str(file.relative_to(root))),
+            is_ours(file.parent),
+            not file.is_file(),
+            True,
+        )
+        list(groups.values())[facts.index(True)].append(str(file))
+    kept = groups.pop("")
+    for reason, names in groups.items():
+        report_skipped(names, reason)
+    if not kept:
+        raise InputError(f"{name}: {complaint}.")
+    return [Source(file, is_found=True) for file in kept]

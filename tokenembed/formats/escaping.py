@@ -21,7 +21,8 @@ def escape_tokens(tokens: list[str], unsafe: str = SPACES_AND_CONTROLS) -> list[
     escaped = [pattern.sub(picture, token) or _QUOTE for token in tokens]
     if changed := sum(map(str.__ne__, tokens, escaped)):
         logger.info(
-            f"Escaped spaces or control characters, as ␠ and the like, in {counted(changed, 'token')}."
+            "Escaped spaces or control characters, as ␠ and the like, "
+            f"in {counted(changed, 'token')}."
         )
     return escaped
 
@@ -35,6 +36,7 @@ def unescape_tokens(tokens: list[str], name: str) -> list[str]:
     plain = [_ESCAPED.sub(character, token) for token in tokens]
     changed = sum(map(str.__ne__, tokens, plain))
     logger.info(
-        f"{name}: read ␠ and the like as spaces or control characters, in {counted(changed, 'token')}."
+        f"{name}: read ␠ and the like as spaces or control characters, "
+        f"in {counted(changed, 'token')}."
     )
     return plain

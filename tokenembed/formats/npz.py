@@ -26,7 +26,12 @@ def read_npz(path: Path, limit: int | None) -> StoredVectors:
     """Arrays of other names serve too, if only one holds strings and only one is a matrix."""
     with open_bytes(path) as stream:
         try:
-            arrays = dict(np.load(stream, allow_pickle=False))
+            archive = np.load(stream, allow_pickle=False)
+            if others := [name for name in archive.zip.namelist() if not name.endswith(".npy")]:
+                raise InputError(
+                    f"{path}: a zip archive. Unpack it, and give a file such as {others[0]!r}."
+                )
+            arrays = dict(archive)
             strings = {key: a for key, a in arrays.items() if a.ndim == 1 and a.dtype.kind in "US"}
             matrices = {
                 key: a for key, a in arrays.items() if a.ndim == 2 and a.dtype.kind in "fiu"
@@ -37,6 +42,8 @@ def read_npz(path: Path, limit: int | None) -> StoredVectors:
                 (np.char.decode(a) if a.dtype.kind == "S" else a).tolist() for a in strings.values()
             ]
             "".join(map("".join, texts)).encode()
+        except InputError:
+            raise
         except Exception as error:  # zipfile and NumPy raise a dozen kinds for a damaged archive.
             reason = (
                 "it holds pickled objects, which could run code"

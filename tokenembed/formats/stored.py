@@ -31,8 +31,10 @@ def require_shape(name: str, rows: int, d_model: int) -> None:
         rows <= MAX_ROWS and 0 < d_model <= MAX_D_MODEL and 4 * rows * d_model <= MAX_MATRIX_BYTES
     ):
         raise InputError(
-            f"{name}: it claims {rows:,} rows of {d_model:,} numbers, but the limits are {MAX_ROWS:,} "
-            f"rows, 1 to {MAX_D_MODEL:,} numbers and {MAX_MATRIX_BYTES >> 30} GiB. Check its header."
+            f"{name}: it claims {rows:,} rows of {d_model:,} numbers, "
+            f"but the limits are {MAX_ROWS:,} "
+            f"rows, 1 to {MAX_D_MODEL:,} numbers and {MAX_MATRIX_BYTES >> 30} GiB. "
+            "Check its header."
         )
 
 

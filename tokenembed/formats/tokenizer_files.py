@@ -1,4 +1,4 @@
-"""Opening and saving tokenizers: tokenizer.json, GPT-2's vocab.json with merges.txt, and tiktoken."""
+"""Opening and saving tokenizers: tokenizer.json, vocab.json with merges.txt, and tiktoken."""
 
 import base64
 import re

@@ -134,8 +134,10 @@ def _read_words(model: Json, name: str) -> Tokenizer:
         raise _Unsupported(f"Sudachi's mode {mode} with the form {form}")
     if dictionary != sudachi.dictionary_version():
         logger.warning(
-            f"{name} was made with Sudachi's dictionary {dictionary}, not {sudachi.dictionary_version()}, "
-            f"so words may split differently. To match, run: pip install sudachidict-core=={dictionary}"
+            f"{name} was made with Sudachi's dictionary {dictionary}, "
+            f"not {sudachi.dictionary_version()}, "
+            "so words may split differently. To match, run: "
+            f"pip install sudachidict-core=={dictionary}"
         )
     return sudachi.SudachiTokenizer(mode, form, settings["lowercase"], vocabulary, dictionary)
 

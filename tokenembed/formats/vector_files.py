@@ -10,6 +10,7 @@ import numpy as np
 from xopen import xopen
 
 from tokenembed.config import EncodingConfig
+from tokenembed.data.decoding import BinaryFileError
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike, atomic_file, atomic_folder, open_bytes, require_existing
 from tokenembed.formats import model2vec, model_folder, npz, word2vec
@@ -30,6 +31,8 @@ def read_vectors(
         path = path.parent
     if path.is_dir():
         return _read_folder(path, limit)
+    if not path.is_file():
+        raise InputError(f"{path}: vectors cannot be read from a pipe. Save them to a file first.")
     with open_bytes(path) as stream:
         head = stream.read(4)
     if head.startswith(b"PK\x03\x04"):
@@ -41,7 +44,13 @@ def read_vectors(
         )
     if head == _FASTTEXT_MAGIC:
         raise InputError(f"{path}: a fastText model. Give its .vec file.")
-    return word2vec.read_word2vec(path, limit, EncodingConfig(encoding=encoding).encoding)
+    try:
+        return word2vec.read_word2vec(path, limit, EncodingConfig(encoding=encoding).encoding)
+    except BinaryFileError:
+        raise InputError(
+            f"{path}: binary, but not in word2vec's format. For a fastText model, give its .vec "
+            "file; for UTF-16 text, pass --encoding=utf-16."
+        ) from None
 
 
 def _read_folder(folder: Path, limit: int | None) -> StoredVectors:
@@ -98,6 +107,7 @@ EXPORTERS: dict[str, Callable[..., None]] = {
 def export_vectors(vectors: StoredVectors, path: PathLike, format: str, overwrite: bool) -> None:
     if format not in EXPORTERS:
         raise UsageError(
-            f"--format={format}: choose one of {', '.join(EXPORTERS)}.{did_you_mean(format, EXPORTERS)}"
+            f"--format={format}: choose one of "
+            f"{', '.join(EXPORTERS)}.{did_you_mean(format, EXPORTERS)}"
         )
     EXPORTERS[format](vectors, path, overwrite)

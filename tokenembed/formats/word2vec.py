@@ -84,7 +84,8 @@ def _mended(tokens: list[str], name: str, encoding: str) -> list[str]:
     if len(inside) * 100 > len(tokens):
         raise InputError(
             f"{name}, row {inside[0] + 1}: the token is not {encoding} text. "
-            "Name the file's encoding, as with --encoding=cp932 or --encoding=latin-1."
+            "Name its encoding, as with --encoding=cp932 "
+            "(in embed and evaluate, --vectors_encoding)."
         )
     logger.warning(
         f"{name}: {counted(len(broken), 'token')} had a broken character, now written \ufffd."

@@ -33,7 +33,7 @@ def name_rows(
 def choose_owners(
     rows: np.ndarray, tasks: int, owner_of_row: np.ndarray, owners: np.ndarray
 ) -> None:
-    """Gives each row to a task whose blocks use it, so that most rows never change cores in a step."""
+    """Gives each row to a task whose blocks use it, so that few rows change cores in a step."""
     steps, blocks, slots = rows.shape
     for step in range(steps):
         for nth in range((blocks + tasks - 1) // tasks):  # In turns, so that all get shared rows.

@@ -84,7 +84,8 @@ def mix_tile(
 ) -> None:  # fmt: skip
     """Writes four rows of `out`, each a weighted sum of source rows.
 
-    Row r is the sum of weights.flat[origin + r * out_stride + t * term_stride] * source[source_rows[t]]
+    Row r is the sum of
+        weights.flat[origin + r * out_stride + t * term_stride] * source[source_rows[t]]
     over t in two ranges, terms[0]:terms[1] and terms[2]:terms[3].
     """
     zero = splat(0.0)

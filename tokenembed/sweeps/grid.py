@@ -50,7 +50,8 @@ def parse_grid(grid: str | Mapping[str, Iterable[Any]]) -> Grid:
         sweepable = TrainConfig().result_values().keys() - {"processes"}
         if name not in sweepable:
             raise UsageError(
-                f"--grid: {name!r} is not a flag that changes training.{did_you_mean(name, sweepable)}"
+                f"--grid: {name!r} is not a flag that changes "
+                f"training.{did_you_mean(name, sweepable)}"
             )
         listed = (
             [values]
@@ -79,7 +80,8 @@ def expand(grid: Grid, base: TrainConfig, seeds: int) -> list[TrainConfig]:
     count = math.prod(map(len, axes.values()))
     if count > MAX_TRIALS:
         raise UsageError(
-            f"The sweep has {count:,} trials, over the limit of {MAX_TRIALS:,}. Use fewer values or seeds."
+            f"The sweep has {count:,} trials, over the limit of {MAX_TRIALS:,}. "
+            "Use fewer values or seeds."
         )
     combinations = itertools.product(*axes.values())
     return [

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenembed.analysis import held_out
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
-from tokenembed.analysis.evaluation import covered_items
+from tokenembed.analysis.evaluation import covered_part
 from tokenembed.config import ReadConfig, TokenizerConfig, TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import EncodedCorpus
@@ -54,7 +54,8 @@ def plan_trials(
     if not benchmarks or (configs[0].holdout and not configs[0].benchmarks):
         if len(fingerprints) > 1 or len({config.holdout for config in configs}) > 1:
             raise UsageError(
-                "Held-out scores need one tokenizer and one --holdout for all trials. Pass --benchmarks."
+                "Held-out scores need one tokenizer and one --holdout for all trials. "
+                "Pass --benchmarks."
             )
         holdout, benchmarks = configs[0].holdout or DEFAULT_HOLDOUT, []
         held_out.context_task(
@@ -62,7 +63,8 @@ def plan_trials(
         )  # Refuses too little text.
         configs = [dataclasses.replace(config, holdout=holdout) for config in configs]
         logger.info(
-            f"Scoring by held-out context prediction, so every trial trains with --holdout={holdout}."
+            "Scoring by held-out context prediction, "
+            f"so every trial trains with --holdout={holdout}."
         )
     else:
         logger.info(
@@ -88,11 +90,12 @@ def _encoding_key(config: TrainConfig) -> str:
 def _covering(
     benchmarks: list[Benchmark], tokens: list[str], tokenizer: Tokenizer, are_named: bool
 ) -> list[Benchmark]:
+    """The sets, cut to the smallest vocabulary, so that all trials face the same items."""
     blank = Embeddings(tokens, np.zeros((len(tokens), 1), np.float32), tokenizer)
     least = _MIN_ITEMS_OF_NAMED_SET if are_named else _MIN_ITEMS_OF_PACKAGED_SET
-    counts = {benchmark.name: covered_items(blank, benchmark) for benchmark in benchmarks}
-    if are_named and (uncovered := [name for name, count in counts.items() if count < least]):
+    parts = [covered_part(blank, benchmark) for benchmark in benchmarks]
+    if are_named and (uncovered := [part.name for part in parts if len(part.items) < least]):
         logger.warning(
             f"The vocabulary does not cover {', '.join(uncovered)}, so it is not scored."
         )
-    return [benchmark for benchmark in benchmarks if counts[benchmark.name] >= least]
+    return [part for part in parts if len(part.items) >= least]

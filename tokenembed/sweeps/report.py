@@ -51,7 +51,8 @@ def write_report(result: SweepResult, corpus_name: str, config: TrainConfig) -> 
         if failures
         else "",
         figures="".join(
-            f'<img alt="{name.replace("_", " ")}" src="data:image/png;base64,{base64.b64encode(image).decode()}">'
+            f'<img alt="{name.replace("_", " ")}" '
+            f'src="data:image/png;base64,{base64.b64encode(image).decode()}">'
             for name, image in figures.items()
         ),
     )

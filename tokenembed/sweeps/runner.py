@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, as_completed
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from tokenembed.sweeps.trial import Outcome, Trial, run_trial, stored_outcome
 from tokenembed.training.run_folder import locked, require_same
 
 VERSION = 1
-MANIFEST, LOCK = "sweep.json", "sweep.lock"
+MANIFEST, _LOCK = "sweep.json", "sweep.lock"
 _TRIALS, _CORPORA = "trials", "corpora"
 _BYTES_PER_TOKEN = 50  # In the vocabulary and tokenizer files.
 
@@ -53,11 +53,7 @@ def sweep(
     """
     axes, configs = _configurations(grid, config, sweep_config)
     folder = Path(output_dir).expanduser().absolute()
-    if not any((folder / name).exists() for name in (MANIFEST, LOCK)):
-        require_vacant(folder, overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / LOCK).touch()
-    with locked(folder / LOCK, folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with _open_folder(folder, overwrite), tempfile.TemporaryDirectory(dir=folder) as scratch:
         fixed = {
             name: value
             for name, value in config.result_values().items()
@@ -71,7 +67,8 @@ def sweep(
         needed, free = disk_bytes(trials), shutil.disk_usage(folder).free
         if needed > free:
             raise TokenembedError(
-                f"The trials need {needed / 1e9:,.1f} GB, but {folder} has {free / 1e9:,.1f} GB free. "
+                f"The trials need {needed / 1e9:,.1f} GB, "
+                f"but {folder} has {free / 1e9:,.1f} GB free. "
                 "Use a smaller grid, or another disk."
             )
         manifest = {
@@ -138,6 +135,21 @@ def _configurations(
         raise UsageError("A trial runs in one process. Drop --processes, and see --executor.")
     axes = parse_grid(grid)
     return axes, expand(axes, config, sweep_config.seeds)
+
+
+@contextlib.contextmanager
+def _open_folder(folder: Path, overwrite: bool) -> Iterator[None]:
+    """A new folder goes again if the sweep is refused before it starts."""
+    if not any((folder / name).exists() for name in (MANIFEST, _LOCK)):
+        require_vacant(folder, overwrite)
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / _LOCK, folder):
+        try:
+            yield
+        finally:
+            if is_new and not (folder / MANIFEST).exists():
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def _read_manifest(folder: Path, fixed: dict[str, Any]) -> dict[str, Any] | None:

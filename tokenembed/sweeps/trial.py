@@ -31,7 +31,7 @@ def short_hash(document: Any) -> str:
 
 
 def trial_name(config: TrainConfig, fingerprint: str) -> str:
-    """Flags at their defaults are left out, so that a release with more flags gives the same names."""
+    """Flags at their defaults are left out, so that new flags do not change the names."""
     defaults = TrainConfig().result_values()
     chosen = sorted(
         (key, value) for key, value in config.result_values().items() if value != defaults[key]
@@ -107,18 +107,20 @@ def _open_corpus(folder: Path) -> tuple[Tokenizer, EncodedCorpus]:
     return load_tokenizer(folder), open_encoded(folder)
 
 
-def _train(trial: Trial) -> tuple[Embeddings, float]:
+def _train(trial: Trial) -> tuple[Embeddings, float | None]:
+    """The seconds are unknown for a trial that resumes from a checkpoint."""
     tokenizer, corpus = _open_corpus(trial.corpus_folder)
     config, started = placed(trial.config), time.monotonic()
     with open_run_folder(trial.folder, overwrite=True) as folder:
+        is_resumed = folder.checkpoint_path.exists()
         vectors = train_encoded(corpus, trial.corpus_name, tokenizer, config, folder, True, [])
-    return vectors, round(time.monotonic() - started, 3)
+    return vectors, None if is_resumed else round(time.monotonic() - started, 3)
 
 
 def _score(trial: Trial, vectors: Embeddings, seconds: float | None) -> Outcome:
     found = headline_scores(vectors, trial.benchmarks)
     scores = {name: score.value or 0.0 for name, score in found.items()}
-    coverage = {name: score.covered / score.total for name, score in found.items()}
+    coverage = {b.name: len(b.items) / (len(b.items) + b.omitted) for b in trial.benchmarks}
     if not trial.benchmarks:
         corpus = dataclasses.replace(
             _open_corpus(trial.corpus_folder)[1], holdout=trial.config.holdout

@@ -23,6 +23,7 @@ MAX_DISTINCT_BYTES = 2_500_000_000  # Places in the trainer are 32-bit.
 _PLAIN_LENGTH = 1000  # Shorter text is learned in plain Python, with no wait for a compiler.
 _MAX_TRACE_WORK = 30_000_000
 
+Plan = Callable[[Iterable[str]], tuple[list[str], int]]  # To the alphabet and count of merges.
 Trace = Callable[[Counter[bpe.Pair], bpe.Pair], None]
 
 
@@ -40,29 +41,31 @@ def train_bpe_tokenizer(
     if vocab_size > MAX_BPE_TOKENS:
         raise UsageError(f"--vocab_size={vocab_size}: BPE takes at most {MAX_BPE_TOKENS:,}.")
 
-    def merge_count(alphabet: list[str]) -> int:
+    cut_out: set[str] = set()  # Their characters still occur, and so belong to the alphabet.
+
+    def plan(characters: Iterable[str]) -> tuple[list[str], int]:
+        alphabet = sorted(BYTE_SYMBOLS if is_bytes else set(characters).union(*cut_out))
         least = len(alphabet) + len(reserved)
         if vocab_size < least:
             raise UsageError(
                 f"--vocab_size={vocab_size} is below the {len(alphabet):,} symbols of the alphabet "
                 f"and {len(reserved)} special tokens. Use at least {least}."
             )
-        return vocab_size - least
+        return alphabet, vocab_size - least
 
     # A special token that fits in one piece is left out, or it could be learned a second time.
     learnable = [token for token in reserved if len(pretokenizer.split(token)) == 1]
     is_small, chunks = peek_is_small(pretokenizer.rechunk(blocks, by_lines=True), _PLAIN_LENGTH)
-    texts = (_lines(chunk, learnable) for chunk in chunks)
+    texts = (_lines(chunk, learnable, cut_out) for chunk in chunks)
     if is_small or trace:
-        alphabet, merges = _learn_plain(texts, pretokenizer, is_bytes, merge_count, trace)
+        alphabet, merges = _learn_plain(texts, pretokenizer, is_bytes, plan, trace)
     else:
-        alphabet, merges = _learn_compiled(
-            texts, pretokenizer, is_bytes, merge_count, config.threads
-        )
+        alphabet, merges = _learn_compiled(texts, pretokenizer, is_bytes, plan, config.threads)
     symbols = (*reserved, *alphabet, *map("".join, merges))
     if len(symbols) < vocab_size:
         logger.warning(
-            f"The corpus yields only {len(symbols):,} tokens, not the {vocab_size:,} of --vocab_size."
+            f"The corpus yields only {len(symbols):,} tokens, "
+            f"not the {vocab_size:,} of --vocab_size."
         )
     return BpeTokenizer(
         symbols, tuple(merges), is_bytes, pretokenizer, reserved, config.unknown_token
@@ -80,11 +83,12 @@ def _reserved_tokens(config: TokenizerConfig) -> tuple[str, ...]:
     return reserved
 
 
-def _lines(chunk: str, left_out: list[str]) -> list[str]:
+def _lines(chunk: str, left_out: list[str], found: set[str]) -> list[str]:
     """Lines with their ends, as Hugging Face reads files."""
     *lines, rest = chunk.split("\n")
     lines = [*(line + "\n" for line in lines), rest]
-    if any(token in chunk for token in left_out):
+    if present := [token for token in left_out if token in chunk]:
+        found.update(present)
         return [
             part for line in lines for part in regex.split(r"\L<tokens>", line, tokens=left_out)
         ]
@@ -99,7 +103,7 @@ def _learn_plain(
     texts: Iterable[list[str]],
     pretokenizer: Pretokenizer,
     is_bytes: bool,
-    merge_count: Callable[[list[str]], int],
+    plan: Plan,
     trace: Trace | None,
 ) -> tuple[list[str], list[bpe.Pair]]:
     counts = Counter(
@@ -108,17 +112,15 @@ def _learn_plain(
     if not counts:
         raise _no_text()
     words = {to_symbols(utf8(word)) if is_bytes else word: count for word, count in counts.items()}
-    alphabet = sorted(BYTE_SYMBOLS if is_bytes else set("".join(words)))
+    alphabet, merge_count = plan("".join(words))
     size = sum(map(len, words))
-    if size * min(size, merge_count(alphabet)) > _MAX_TRACE_WORK:
+    if size * min(size, merge_count) > _MAX_TRACE_WORK:
         raise UsageError(
             "--trace counts every pair in every round, which is too slow for this corpus. "
             f"Use less text, or --vocab_size={len(alphabet) + _MAX_TRACE_WORK // size} at most."
         )
     merges = []
-    for pair_counts, pair in itertools.islice(
-        bpe.merge_rounds(words, alphabet), merge_count(alphabet)
-    ):
+    for pair_counts, pair in itertools.islice(bpe.merge_rounds(words, alphabet), merge_count):
         merges.append(pair)
         if trace:
             trace(pair_counts, pair)
@@ -129,7 +131,7 @@ def _learn_compiled(
     texts: Iterable[list[str]],
     pretokenizer: Pretokenizer,
     is_bytes: bool,
-    merge_count: Callable[[list[str]], int],
+    plan: Plan,
     threads: int | None,
 ) -> tuple[list[str], list[bpe.Pair]]:
     from tokenembed.text import bpe_merging, piece_table  # Numba takes long to import.
@@ -144,17 +146,18 @@ def _learn_compiled(
         np.add.at(counts, numbers, 1)
         if table.size and table.pieces().ends[-1] + table.size > MAX_DISTINCT_BYTES:
             raise InputError(
-                f"The corpus has over {MAX_DISTINCT_BYTES / 1e9} GB of distinct words. Learn from a sample."
+                f"The corpus has over {MAX_DISTINCT_BYTES / 1e9} GB of distinct words. "
+                "Learn from a sample."
             )
     if not table.size:
         raise _no_text()
     words = table.pieces()
     del table
-    alphabet = sorted(BYTE_SYMBOLS) if is_bytes else bpe_merging.characters_of(words)
+    alphabet, merge_count = plan(() if is_bytes else bpe_merging.characters_of(words))
     units = [BYTE_SYMBOLS.index(symbol) if is_bytes else ord(symbol) for symbol in alphabet]
     tokens, merges = list(alphabet), []
     for left, right in bpe_merging.learn_merges(
-        words, counts, units, is_bytes, merge_count(alphabet)
+        words, counts, units, is_bytes, merge_count
     ).tolist():
         merges.append((tokens[left], tokens[right]))
         tokens.append(tokens[left] + tokens[right])

@@ -72,7 +72,7 @@ def utf8(text: str) -> bytes:
 
 
 def batches_of_texts(texts: Sequence[str]) -> list[Sequence[str]]:
-    """Consecutive texts, grouped to about a quarter of CHUNK_LENGTH so that threads share them well."""
+    """Consecutive texts, in groups of about a quarter of CHUNK_LENGTH for threads to share."""
     batch_of_text = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum() * 4 // CHUNK_LENGTH
     starts = np.flatnonzero(np.diff(batch_of_text, prepend=-1)).tolist()
     return [texts[start:end] for start, end in itertools.pairwise([*starts, len(texts)])]

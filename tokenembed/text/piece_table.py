@@ -127,7 +127,7 @@ def _number(
     numbers: np.ndarray, first: int,
     slots: np.ndarray, stored: np.ndarray, offsets: np.ndarray, size: int, insert: bool,
 ) -> tuple[int, int]:  # fmt: skip
-    """Numbers pieces from `first` until the table is half full. Gives the next piece and the size."""
+    """Numbers from `first` until the table is half full. Gives the next piece and the size."""
     for i in range(first, len(keys)):
         prefetch(slots, 2 * slot_of(keys[min(i + _LOOKAHEAD, len(keys) - 1)], len(slots)))
         start, end = starts[i], ends[i]

@@ -21,8 +21,10 @@ _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 NAMED_PATTERNS = {
     "gpt2": GPT2_PATTERN,
     "space": SPACE_PATTERN,
-    "cl100k": rf"{_CONTRACTION}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s+\z|{_SPACES}",
-    "o200k": rf"{_PREFIX}{_UPPER}*{_LOWER}+{_CONTRACTION}?|{_PREFIX}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
+    "cl100k": rf"{_CONTRACTION}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}"
+    rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s+\z|{_SPACES}",
+    "o200k": rf"{_PREFIX}{_UPPER}*{_LOWER}+{_CONTRACTION}?"
+    rf"|{_PREFIX}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
     rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}",
 }
 WHOLE_TEXT_PATTERN = r"[\s\S]+"
@@ -50,7 +52,7 @@ class Pretokenizer:
         return [prepared[start:end] for start, end in self.spans(prepared)]
 
     def scan(self, texts: Sequence[str]) -> tuple["Pieces", np.ndarray]:
-        """`split` for compiled code: all the texts' pieces, and how many precede each text's end."""
+        """`split` for compiled code: the texts' pieces, and how many precede each text's end."""
         from tokenembed.text import scanner  # Numba takes long to import.
 
         is_plain = self.pattern == GPT2_PATTERN or not self.keeps_gaps

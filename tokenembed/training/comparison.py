@@ -31,7 +31,7 @@ class Comparison(NamedTuple):
 def compare_tokenizers(
     corpus: Corpus, names: list[str], config: TokenizerConfig
 ) -> Iterator[Comparison]:
-    """Every tenth line is held out. With no `names`, it compares the kinds that suit the language."""
+    """Every tenth line is held out. With no `names`, the kinds are chosen for the language."""
     passages = [p.rstrip("\n") for p in _PASSAGE.findall(_head(corpus.text())) if not p.isspace()]
     if len(passages) < 2:
         raise InputError(

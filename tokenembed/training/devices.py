@@ -77,7 +77,8 @@ def make_mesh(config: TrainConfig) -> "jax.sharding.Mesh":
     by_host = [[d for d in found if d.process_index == host] for host in range(config.processes)]
     if any(len(devices) < each for devices in by_host):
         raise TokenembedError(
-            f"--devices={config.devices}: JAX has {len(found)} on {config.platform}. Ask for fewer; "
+            f"--devices={config.devices}: JAX has {len(found)} on {config.platform}. "
+            "Ask for fewer; "
             "on a CPU, set JAX_NUM_CPU_DEVICES before JAX starts."
         )
     chosen = [device for devices in by_host for device in devices[:each]]

@@ -32,6 +32,7 @@ def make_schedule(name: str, peak: float, steps: int) -> optax.Schedule:
 
 
 def make_optimizer(name: str, schedule: optax.Schedule) -> RowOptimizer:
+    """`name` is sgd, adagrad or adam."""
     if name == "sgd":
         return damped_sgd(schedule)
     return on_touched_rows({"adagrad": optax.adagrad, "adam": optax.adam}[name](schedule))

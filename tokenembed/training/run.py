@@ -24,7 +24,7 @@ from tokenembed.reporting import counted, logger
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training import devices
 from tokenembed.training.job import Arrays, Inputs, Job
-from tokenembed.training.loop import Record, run_loop
+from tokenembed.training.loop import Record, Scorer, run_loop
 from tokenembed.training.run_folder import RunFolder, open_run_folder
 from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind, with_vocabulary
 from tokenembed.vectors.embeddings import Embeddings
@@ -49,7 +49,12 @@ def train(
     """
     if not isinstance(config, TrainConfig):
         raise UsageError(f"config must be a TrainConfig, not {type(config).__name__}.")
-    tokenizer_kind(config)
+    is_bpe = "bpe" in (tokenizer_kind(config) or "")
+    if not is_bpe and (config.special_tokens or config.unknown_token or config.bpe_split):
+        raise UsageError(
+            "--special_tokens, --unknown_token and --bpe_split are for learning BPE. "
+            "Drop them, or pass --tokenizer=bpe."
+        )
     opened = Corpus(corpus, config)
     config = placed(config)
     is_kept = output_dir is not None and config.process_id == 0
@@ -60,7 +65,8 @@ def train(
             else stack.enter_context(tempfile.TemporaryDirectory())
         )
         folder = stack.enter_context(open_run_folder(path, overwrite))
-        folder.resumable(config.result_values())  # Other flags are refused before any reading.
+        given = {key: value for key, value in config.result_values().items() if value is not None}
+        folder.resumable(given)  # Other flags are refused before any reading.
         is_cached = config.cache_dir is not None and opened.is_repeatable
         cache = Path(config.cache_dir or "").expanduser() if is_cached else folder.scratch
         benchmarks = load_benchmarks(config.benchmarks) if config.benchmarks else []
@@ -107,7 +113,7 @@ def train_encoded(
         inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads)
         job: Job = importlib.import_module(_MODELS[config.model][0]).set_up(inputs)
         start = _starting_point(
-            job, {**config.result_values(), "corpus": corpus.fingerprint}, folder
+            job, {**job.config.result_values(), "corpus": corpus.fingerprint}, folder
         )
         logger.info(
             f"Training {config.model} (d_model {config.d_model}, window {config.window}, "
@@ -156,9 +162,7 @@ def _starting_point(job: Job, identity: dict[str, Any], folder: RunFolder) -> Ch
     return start._replace(arrays=devices.from_leader(config, start.arrays))
 
 
-def _scorer(
-    benchmarks: list[Benchmark], as_vectors: Callable[[Arrays], Embeddings]
-) -> Callable[[Arrays], Record]:
+def _scorer(benchmarks: list[Benchmark], as_vectors: Callable[[Arrays], Embeddings]) -> Scorer:
     from tokenembed.analysis.evaluation import headline_scores  # SciPy takes long to import.
 
     def score(state: Arrays) -> Record:

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tokenembed.errors import DivergenceError, InputError
-from tokenembed.files import PARTIAL_SUFFIX, PathLike, require_vacant
+from tokenembed.files import PathLike, remove_partials, require_vacant
 from tokenembed.formats.checkpoint import CHECKPOINT, Checkpoint, read_checkpoint
 from tokenembed.formats.model_folder import MANIFEST, METRICS, UNFINISHED
 from tokenembed.reporting import logger
@@ -86,18 +86,16 @@ def open_run_folder(path: PathLike, overwrite: bool) -> Iterator[RunFolder]:
         raise InputError(f"{folder.path} is a file. Name a folder as --output_dir.")
     if (folder.path / MANIFEST).exists() and not (overwrite or folder.checkpoint_path.exists()):
         raise InputError(
-            f"{folder.path} already holds a model. Choose another --output_dir, or pass --overwrite."
+            f"{folder.path} already holds a model. Choose another --output_dir, "
+            "or pass --overwrite."
         )
     if not folder.scratch.exists():
         require_vacant(folder.path, overwrite)
     is_new = not folder.path.exists()
     folder.scratch.mkdir(parents=True, exist_ok=True)
     with locked(folder.scratch / "lock", folder.path):
-        for leftover in [
-            *folder.path.glob(f".new.*{PARTIAL_SUFFIX}"),
-            *folder.scratch.rglob(f"*{PARTIAL_SUFFIX}"),
-        ]:
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+        remove_partials(folder.path, "new")
+        remove_partials(folder.scratch)
         try:
             yield folder
         except BaseException as error:

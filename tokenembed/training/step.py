@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -26,7 +27,7 @@ def init_state(tables: Mapping[str, Array], optimizer: RowOptimizer) -> TrainSta
 def make_step(
     objective: Objective,
     optimizer: RowOptimizer,
-    damping: Mapping[str, Damping],
+    damping: Mapping[str, Damping] | None = None,
     axis: str | None = None,
 ) -> Callable[[TrainState, Any], tuple[TrainState, Array]]:
     """A body for `lax.scan`. Beside the state, it gives the (loss, weight) of a few examples.
@@ -48,9 +49,11 @@ def make_step(
 
         tables, states = {}, {}
         for name, table in state.tables.items():
+            undamped = Damping(np.ones(len(table), np.float32), np.zeros(len(table), np.float32))
+            row_damping = damping[name] if damping else undamped
             row_gradients = gradients[name].reshape(-1, table.shape[1])
             tables[name], states[name] = optimizer.update(
-                table, state.optimizer[name], ids[name].ravel(), row_gradients, damping[name]
+                table, state.optimizer[name], ids[name].ravel(), row_gradients, row_damping
             )
         return TrainState(tables, states), losses
 

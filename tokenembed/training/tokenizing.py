@@ -13,7 +13,7 @@ from tokenembed.config import TOKENIZER_KINDS, ReadConfig, TokenizerConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import EncodedCorpus, open_encoded, save_index, write_encoded
 from tokenembed.errors import InputError, UsageError, did_you_mean
-from tokenembed.files import atomic_folder, json_bytes
+from tokenembed.files import atomic_folder, json_bytes, remove_partials
 from tokenembed.formats.tokenizer_files import load_tokenizer, save_tokenizer
 from tokenembed.formats.tokenizer_json import to_document
 from tokenembed.reporting import logger
@@ -122,6 +122,7 @@ def encode_corpus(
         if folder.exists():
             logger.info("Reusing the encoded corpus.")
             return load_tokenizer(folder), open_encoded(folder)
+        remove_partials(cache, folder.name)
         with atomic_folder(folder) as partial:
             tokenizer, encoded = _encode(corpus, config, partial)
             if corpus.digest() != digest:

@@ -93,7 +93,7 @@ def _with_defaults(config: TrainConfig, tokens: float) -> TrainConfig:
 
 
 def _damping(config: TrainConfig, seen: np.ndarray, drawn: np.ndarray) -> dict[str, Damping]:
-    """`seen` and `drawn` are how often a step has each token as a centre, and once each as noise."""
+    """`seen` and `drawn` are how often a step has a token as a centre, and as one negative."""
     pairs = config.window + 1  # A centre's, under a shrinking window.
     negatives = config.negatives or 0
     gains, masses = (1, 1), (2 * seen * pairs, (seen + drawn * negatives / 5) * pairs)

@@ -22,7 +22,8 @@ Ranking = list[tuple[str, float]]
 class Embeddings(StoredVectors):
     """`tokens` and their `matrix`. Queries are split and normalised as the corpus was.
 
-    >>> vectors = Embeddings(["王", "男", "女", "女王"], np.float32([[4, 3], [4, 1], [1, 1], [1, 3]]))
+    >>> matrix = np.float32([[4, 3], [4, 1], [1, 1], [1, 3]])
+    >>> vectors = Embeddings(["王", "男", "女", "女王"], matrix)
     >>> vectors.analogy(positive=["王", "女"], negative=["男"])[0][0]
     '女王'
     """
@@ -107,7 +108,8 @@ class Embeddings(StoredVectors):
     def tokenize(self, text: str) -> list[str]:
         """Without a tokenizer, text is split at spaces, and further where that gives no token."""
         if self.tokenizer is not None:
-            return self.tokenizer.tokenize(text)
+            lines = text.replace("\r\n", "\n").split("\n")  # Line ends are no tokens in a corpus.
+            return [token for line in lines for token in self.tokenizer.tokenize(line)]
         parts = ([part] if part in self else split_words(part) for part in split_spaces(text))
         return [token for tokens in parts for token in tokens]
 
