@@ -32,6 +32,9 @@ def scores_on(demo_model, tmp_path):
         "\ufeffword1,word2,score\n" + PAIRS.replace(" ", ", ") + ",,\n",
         "Ratings of pairs 2024\n\nWord 1;Word 2;Human\n"
         + PAIRS.replace(" ", ";").replace(".", ","),
+        PAIRS.replace("9.5", "９．５").replace(" ", "\u00a0"),
+        "score,word2,word1\n"
+        + "".join(",".join(line.split()[::-1]) + "\n" for line in PAIRS.splitlines()),
         "# a comment\n" + PAIRS.upper().replace(" ", "  "),
         "".join("{}\t{}\tN\t{}\t7\n".format(*line.split()) for line in PAIRS.splitlines()),
         ",a,b,score\n"
@@ -59,9 +62,18 @@ def test_coverage_and_sections(scores_on):
     assert found == [(None, 1, 2, 3), ("family", 1, 2, 2), ("places", None, 0, 1)]
 
 
-def test_a_broken_line_is_named(scores_on):
-    with pytest.raises(InputError, match="line 6: expected two words"):
-        scores_on(PAIRS + "cat dog high\n")
+@pytest.mark.parametrize(
+    "text, line",
+    [
+        (PAIRS + "cat dog high\n", 6),
+        ("cat dog n/a\n" + PAIRS, 1),
+        ("word1 word2 score\ncat dog high\n" + PAIRS, 2),
+        (PAIRS.replace(" ", ",") + "Total,,24\n", 6),
+    ],
+)
+def test_a_broken_line_is_named(scores_on, text, line):
+    with pytest.raises(InputError, match=f"line {line}: expected two words"):
+        scores_on(text)
 
 
 def test_the_packaged_sets_are_whole():

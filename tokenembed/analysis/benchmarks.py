@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,9 @@ _JWSD = {f"jwsd_{part}": f"jwsd_{part}.csv" for part in ("noun", "verb", "adj", 
 PACKAGED = {"google": "google.txt", "men": "men.txt", **_JWSD}
 MAX_ITEMS = 2_000_000
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
-_COLUMN_NAME = re.compile(r"(word|term|w|単語)[ _]?[1-4a-d]|[a-d]|[ab]\*", re.IGNORECASE)
+_NO_RATING = re.compile(r"nan|n/?a|null|-?inf(inity)?|#.*|-", re.IGNORECASE)
+_WORD_COLUMN = re.compile(r"(word|term|単語)[ _]?[1-4a-d]", re.IGNORECASE)
+_COLUMN_NAME = re.compile(rf"{_WORD_COLUMN.pattern}|w[1-4]|[a-d]|[ab]\*", re.IGNORECASE)
 _MAX_TITLE_LINES = 10
 _MAX_LINE_LENGTH = 100_000
 _BLANK = ' \t\u3000,;|"'
@@ -68,7 +71,7 @@ def load_benchmarks(
 
 def read_benchmark(path: PathLike, name: str, encoding: str = "utf-8-sig") -> Benchmark:
     """Most rows tell what kind of set it is. Rows above the first of that kind are its header."""
-    rows = _read_rows(path, encoding)
+    rows = _words_first(_read_rows(path, encoding))
     shapes = Counter(filter(None, map(_shape, rows.values())))
     if not shapes:
         raise InputError(
@@ -78,9 +81,7 @@ def read_benchmark(path: PathLike, name: str, encoding: str = "utf-8-sig") -> Be
     usual = max(reversed(shapes), key=shapes.__getitem__)  # In a tie, the title is the earlier.
     is_analogy = usual.rating_column is None
     numbers = list(rows)
-    titles = next(
-        i for i, row in enumerate(rows.values()) if _shape(row) == usual or _is_section(row)
-    )
+    titles = _title_count(list(rows.values()), usual)
     if titles > _MAX_TITLE_LINES:
         titles = 0  # So the first of them is reported.
     elif titles and Path(path).parent != _SETS:
@@ -94,11 +95,9 @@ def read_benchmark(path: PathLike, name: str, encoding: str = "utf-8-sig") -> Be
         elif is_analogy and len(row) == 4:
             items.append(tuple(row))
             sections.append(section)
-        elif (column := usual.rating_column) and _NUMBER.fullmatch(
-            "".join(row[column : column + 1])
-        ):
+        elif (column := usual.rating_column) and all(row[:2]) and _rating(row[column:]) is not None:
             items.append(tuple(row[:2]))
-            ratings.append(float(row[column].replace(",", ".")))
+            ratings.append(_rating(row[column:]) or 0.0)
         else:
             expected = "four words" if is_analogy else "two words and a rating"
             raise InputError(
@@ -115,8 +114,46 @@ class _Shape(NamedTuple):
 def _shape(row: list[str]) -> _Shape | None:
     if _is_section(row) or all(map(_COLUMN_NAME.fullmatch, row[1:])):
         return None
-    column = next((i for i in range(2, len(row)) if _NUMBER.fullmatch(row[i])), None)
+    column = next((i for i in range(2, len(row)) if _rating(row[i:]) is not None), None)
     return _Shape(len(row), column) if column or len(row) == 4 else None
+
+
+def _rating(cells: list[str]) -> float | None:
+    """The first cell as a number, if it is one."""
+    text = unicodedata.normalize("NFKC", cells[0]) if cells else ""
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+
+
+def _title_count(rows: list[list[str]], usual: _Shape) -> int:
+    """Rows above the data. A first pair with a broken rating must not pass for one of them."""
+    for count, row in enumerate(rows):
+        if _shape(row) == usual or _is_section(row):
+            return count
+        if len(row) > 1 and all(map(_COLUMN_NAME.fullmatch, row[:2])):
+            return count + 1
+        if len(row) == usual.cells and _NO_RATING.fullmatch(row[-1]):
+            return count
+    return 0
+
+
+def _words_first(rows: dict[int, list[str]]) -> dict[int, list[str]]:
+    """Reorders the columns, if a header names word1 and word2 in other places."""
+    for header in islice(rows.values(), _MAX_TITLE_LINES):
+        words = sorted(
+            (cell.lower(), i) for i, cell in enumerate(header) if _WORD_COLUMN.fullmatch(cell)
+        )
+        if len(words) in (2, 4):
+            first = [i for _, i in words]
+            others = [
+                i
+                for i in range(len(header))
+                if i not in first and header[i].lower() not in ("", "id")
+            ]
+            order = first + others
+            return {
+                n: [r[i] for i in order] if len(r) == len(header) else r for n, r in rows.items()
+            }
+    return rows
 
 
 def _is_section(row: list[str]) -> bool:
@@ -146,7 +183,7 @@ def _most(facts: Iterable[bool]) -> bool:
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
-        return re.split("[ \t\u3000]+", line.strip())
+        return line.split() or [""]
     cells = [
         cell.strip()
         for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
