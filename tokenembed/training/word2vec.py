@@ -25,7 +25,7 @@ class _Defaults(NamedTuple):
 
 _DEFAULTS = {
     "skipgram": _Defaults(negatives=5, shared_negatives=16, subsample=1e-4),
-    "cbow": _Defaults(negatives=12, shared_negatives=32, subsample=7e-5),
+    "cbow": _Defaults(negatives=10, shared_negatives=24, subsample=7e-5),
 }
 _LEARNING_RATES = {"sgd": 0.05, "adagrad": 0.2, "adam": 0.01}
 _STEP_TOKENS = {"cpu": 2048, "gpu": 65_536, "tpu": 65_536}
