@@ -52,7 +52,10 @@ def train_bpe(library: str, corpus: str, output: str, vocab_size: int) -> Result
     if library == "gigabpe":
         import gigabpe
 
-        return {"seconds": _timed(lambda: gigabpe.train_tokenizer([corpus], vocab_size, output))[1]}
+        _, seconds = _timed(
+            lambda: gigabpe.train_tokenizer([corpus], vocab_size, output, pretokenizer="bytelevel")
+        )
+        return {"seconds": seconds}
     from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
     tokenizer = Tokenizer(models.BPE())

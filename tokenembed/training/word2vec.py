@@ -81,11 +81,14 @@ def _with_defaults(config: TrainConfig, tokens: float) -> TrainConfig:
     tuned = _DEFAULTS[config.model]
     fitting_step = 2 ** int(math.log2(max(tokens / _MIN_STEPS_PER_EPOCH, BLOCK_LENGTH)))
     shortness = min(max((_TUNED_WORDS / (tokens * config.epochs)) ** 0.3, 1), 3)
+    rate = _LEARNING_RATES[config.optimizer] * shortness
+    if config.model == "skipgram" and config.optimizer == "sgd":
+        rate *= min(6 / (config.window + 1), 1) ** 0.75  # A wider window sums more pairs.
     defaults = {
         "negatives": tuned.negatives,
         "shared_negatives": max(tuned.shared_negatives, 4 * math.ceil((config.negatives or 0) / 2)),
         "subsample": min(max(tuned.subsample, _MIN_SUBSAMPLED_COUNT / tokens), 1),
-        "learning_rate": round(_LEARNING_RATES[config.optimizer] * shortness, 3),
+        "learning_rate": round(rate, 3),
         "step_tokens": min(_STEP_TOKENS[config.platform], fitting_step),
     }
     open_values = {name: value for name, value in defaults.items() if getattr(config, name) is None}
