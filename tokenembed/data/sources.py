@@ -91,17 +91,18 @@ def _visible(name: str, root: Path, files: list[Path], complaint: str) -> list[S
             return False
         return is_ours(folder.parent) or any((folder / mark).exists() for mark in _OUTPUT_MARKS)
 
-    groups: dict[str, list[str]] = {"hidden": [], "tokenembed output": [], "unreadable": [], "": []}
+    skipped: dict[str, list[str]] = {"hidden": [], "tokenembed output": [], "unreadable": []}
+    kept = []
     for file in sorted(set(files), key=str):
-        facts = (
-            is_hidden(str(file.relative_to(root))),
-            is_ours(file.parent),
-            not file.is_file(),
-            True,
-        )
-        list(groups.values())[facts.index(True)].append(str(file))
-    kept = groups.pop("")
-    for reason, names in groups.items():
+        if is_hidden(str(file.relative_to(root))):
+            skipped["hidden"].append(str(file))
+        elif is_ours(file.parent):
+            skipped["tokenembed output"].append(str(file))
+        elif not file.is_file():
+            skipped["unreadable"].append(str(file))
+        else:
+            kept.append(str(file))
+    for reason, names in skipped.items():
         report_skipped(names, reason)
     if not kept:
         raise InputError(f"{name}: {complaint}.")

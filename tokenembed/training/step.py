@@ -49,8 +49,7 @@ def make_step(
 
         tables, states = {}, {}
         for name, table in state.tables.items():
-            undamped = Damping(np.ones(len(table), np.float32), np.zeros(len(table), np.float32))
-            row_damping = damping[name] if damping else undamped
+            row_damping = damping[name] if damping else _undamped(len(table))
             row_gradients = gradients[name].reshape(-1, table.shape[1])
             tables[name], states[name] = optimizer.update(
                 table, state.optimizer[name], ids[name].ravel(), row_gradients, row_damping
@@ -58,6 +57,10 @@ def make_step(
         return TrainState(tables, states), losses
 
     return step
+
+
+def _undamped(rows: int) -> Damping:
+    return Damping(gain=np.ones(rows, np.float32), mass=np.zeros(rows, np.float32))
 
 
 def _own_part(batch: Any, axis: str | None) -> Any:
