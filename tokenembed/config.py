@@ -9,7 +9,9 @@ from tokenembed.errors import UsageError
 from tokenembed.options import Options, option
 
 MAX_D_MODEL = 65_536
-MODELS = ("skipgram", "cbow")
+MAX_NGRAM = 32
+ENCODERS = ("elmo", "bert", "gpt")
+MODELS = ("skipgram", "cbow", "fasttext", "glove", *ENCODERS)
 TOKENIZER_KINDS = ("word", "space", "char", "sudachi", "bpe", "byte_bpe")
 
 
@@ -58,6 +60,11 @@ class TokenizerConfig(Options):
     sudachi_form: str = option(
         "surface", "The form of Sudachi's words.", choices=("surface", "normalized", "dictionary")
     )
+    phrases: bool = option(False, "Join collocations into one token, as in new_york.")
+    phrase_threshold: float = option(
+        0.6, "How surely a phrase's words meet: 0 is by chance, 1 is always.", within=(0, 1)
+    )
+    phrase_min_count: int = option(20, "Rarer pairs are no phrases.", within=(1, math.inf))
     threads: int | None = option(
         None, "CPU threads. By default, all cores.", within=(1, 1024), affects_result=False
     )
@@ -124,6 +131,28 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
     step_tokens: int | None = option(
         None, "Tokens in each step. By default, chosen for the platform.", within=(16, 1 << 22)
     )
+    min_ngram: int = option(3, "fastText: the shortest n-gram.", within=(1, MAX_NGRAM))
+    max_ngram: int = option(6, "fastText: the longest n-gram.", within=(1, MAX_NGRAM))
+    buckets: int = option(
+        2_000_000, "fastText: n-grams are hashed into this many.", within=(1, 10**8)
+    )
+    x_max: float = option(10.0, "GloVe: the count that gets the full weight.", within=(1e-3, 1e9))
+    layers: int = option(2, "ELMo, BERT and GPT: their depth.", within=(1, 128))
+    heads: int | None = option(
+        None,
+        "BERT and GPT: attention heads. By default, one for about 32 numbers.",
+        within=(1, 256),
+    )
+    context_length: int = option(
+        64, "ELMo, BERT and GPT: most tokens that are read at once.", within=(4, 4096)
+    )
+    init_from: str | None = option(None, "A model or vector file to go on from.")
+    old_rate: float = option(
+        0.1, "The share of the learning rate that --init_from's rows get.", within=(0, 1)
+    )
+    freeze: str | None = option(
+        None, "Rows of --init_from to keep as they are: `all`, or a file with a word on each line."
+    )
     holdout: float = option(
         0.0, "Share of the corpus to keep out of training, for scoring.", within=(0, 0.5)
     )
@@ -144,6 +173,10 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         super().__post_init__()
         if (self.shared_negatives or 0) % 4:
             raise UsageError(f"--shared_negatives={self.shared_negatives}: use a multiple of 4.")
+        if self.min_ngram > self.max_ngram:
+            raise UsageError(f"--min_ngram={self.min_ngram} is above --max_ngram. Lower it.")
+        if self.freeze and not self.init_from:
+            raise UsageError("--freeze keeps rows of existing vectors. Name those in --init_from.")
         if self.process_id >= self.processes or (self.processes > 1) != bool(self.coordinator):
             raise UsageError(
                 "Several hosts need --coordinator=HOST:PORT, --processes=N above 1, "

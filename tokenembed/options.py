@@ -8,7 +8,7 @@ import os
 import types
 import typing
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 from tokenembed.errors import UsageError, did_you_mean
 
@@ -52,6 +52,11 @@ class Options:
     def values_of(self, options: type["Options"]) -> dict[str, Any]:
         """The fields that `options`, a base of this class, defines."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(options)}
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """A copy in which the fields that were left open have these values."""
+        chosen = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **chosen)
 
     def result_values(self) -> dict[str, Any]:
         """The fields that the result depends on."""

@@ -5,6 +5,8 @@ A task gives the seconds of the work itself, without start-up.
 
 import itertools
 import json
+import os
+import subprocess
 import sys
 import time
 import zlib
@@ -44,8 +46,46 @@ def gensim_train(corpus: str, output: str, model: str = "Word2Vec", **settings: 
 
     trainer = getattr(gensim.models, model)
     trained, seconds = _timed(lambda: trainer(corpus_file=corpus, workers=core_count(), **settings))
-    trained.wv.save_word2vec_format(output, binary=True)
+    if model == "FastText":
+        gensim.models.fasttext.save_facebook_model(trained, output)
+    else:
+        trained.wv.save_word2vec_format(output, binary=True)
     return {"seconds": seconds}
+
+
+def _run_programs(*commands: tuple[list[Any], Any, Any]) -> Result:
+    """Each is its arguments, and the files for its standard input and output."""
+    started = time.perf_counter()
+    for arguments, source, target in commands:
+        with open(source, "rb") as stdin, open(target, "wb") as stdout:
+            subprocess.run(list(map(str, arguments)), stdin=stdin, stdout=stdout, check=True)
+    return {"seconds": time.perf_counter() - started}
+
+
+def fasttext_train(corpus: str, output: str, epochs: int) -> Result:
+    """The `fasttext` program on the PATH, with its defaults."""
+    files = ["-input", corpus, "-output", output]
+    settings = ["-epoch", epochs, "-thread", core_count(), "-verbose", 0]
+    result = _run_programs((["fasttext", "skipgram", *files, *settings], os.devnull, os.devnull))
+    os.replace(f"{output}.bin", output)
+    return result
+
+
+def glove_train(corpus: str, output: str, epochs: int, window: int = 5) -> Result:
+    """Stanford's four programs on the PATH, as its demo runs them, for 100 numbers."""
+    vocabulary, counts, shuffled = (f"{output}.{name}" for name in ("vocab", "counts", "shuffled"))
+    quiet, known = ["-verbose", 0], ["-vocab-file", vocabulary]
+    counting = ["-window-size", window, "-memory", 4, "-overflow-file", f"{output}.overflow"]
+    training = ["-x-max", 10, "-iter", epochs, "-vector-size", 100, "-threads", core_count()]
+    files = ["-input-file", shuffled, "-save-file", output, "-binary", 0]
+    result = _run_programs(
+        (["vocab_count", *quiet, "-min-count", 5], corpus, vocabulary),
+        (["cooccur", *quiet, *known, *counting], corpus, counts),
+        (["shuffle", *quiet, "-memory", 4, "-temp-file", f"{output}.part"], counts, shuffled),
+        (["glove", *quiet, *known, *training, *files], os.devnull, os.devnull),
+    )
+    os.replace(f"{output}.txt", output)
+    return result
 
 
 def train_bpe(library: str, corpus: str, output: str, vocab_size: int) -> Result:

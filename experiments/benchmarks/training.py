@@ -1,8 +1,9 @@
-"""Training beside gensim, one after the other on the same corpus and cores.
+"""Training beside the peers, one after the other on the same corpus and cores.
 
-We are timed as a whole command, from raw text to the saved model. gensim gets text that is already
-split, `corpus_file` and all cores, and only its training call is timed. With --tokenizer=sudachi,
-its time includes SudachiPy's.
+We are timed as a whole command, from raw text to the saved model. The peers get text that is already
+split, and all cores. Of gensim, which gets `corpus_file`, only the training call is timed. With
+--tokenizer=sudachi, a peer's time includes SudachiPy's. fastText's and GloVe's programs must be on
+the PATH.
 """
 
 import tempfile
@@ -14,12 +15,17 @@ from absl import app, flags
 from experiments.benchmarks.measure import ROOT, print_header, print_row, scores, task, tokenembed
 
 _TUNED = {"sample": 1e-4, "alpha": 0.05}
-PEERS: dict[str, dict[str, Any]] = {
-    "gensim": {"sg": 1},
-    "gensim_tuned": {"sg": 1, **_TUNED},
-    "gensim_cbow": {},
-    "gensim_cbow_tuned": {"negative": 15, **_TUNED},
-    "gensim_large": {"sg": 1, "vector_size": 300, "window": 10},
+# A peer's task, and its settings.
+PEERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "gensim": ("gensim_train", {"sg": 1}),
+    "gensim_tuned": ("gensim_train", {"sg": 1, **_TUNED}),
+    "gensim_cbow": ("gensim_train", {}),
+    "gensim_cbow_tuned": ("gensim_train", {"negative": 15, **_TUNED}),
+    "gensim_large": ("gensim_train", {"sg": 1, "vector_size": 300, "window": 10}),
+    "gensim_fasttext": ("gensim_train", {"model": "FastText", "sg": 1, **_TUNED}),
+    "fasttext_program": ("fasttext_train", {}),
+    "stanford": ("glove_train", {}),
+    "stanford_long": ("glove_train", {"window": 15, "epochs": 15}),
 }
 # Our flags, and the peer to which the time is compared.
 OURS = {
@@ -30,6 +36,9 @@ OURS = {
     "quality": ([f"--flagfile={ROOT}/experiments/configs/quality.flags"], "gensim"),
     "cbow": (["--model=cbow"], "gensim_cbow_tuned"),
     "large": (["--d_model=300", "--window=10"], "gensim_large"),
+    "fasttext": (["--model=fasttext"], "fasttext_program"),
+    "glove": (["--model=glove"], "stanford"),
+    "glove_long": ([f"--flagfile={ROOT}/experiments/configs/glove.flags"], "stanford_long"),
     "large_steps": (["--step_tokens=65536"], "gensim"),
     "eight_devices": (["--devices=8", "--platform=cpu"], "gensim"),
 }
@@ -61,13 +70,14 @@ def main(argv: list[str]) -> None:
             )
             splitting = done.result["seconds"] if TOKENIZER.value == "sudachi" else 0.0
         # Numba compiles once for each installation: that is not part of a run.
-        tokenembed("--corpus=demo:en,demo:en,demo:en", "--epochs=1", f"--output_dir={folder}/warm")
+        for model in ("fasttext", "glove"):
+            warm_up = ["--corpus=demo:en,demo:en,demo:en", "--epochs=1", f"--model={model}"]
+            tokenembed(*warm_up, f"--output_dir={folder}/warm-{model}")
         for case in CASES.value:
             output, speedup = Path(folder, f"{case}-{len(seconds)}"), ""
             if case in PEERS:
-                run = task(
-                    "gensim_train", corpus=split, output=output, epochs=EPOCHS.value, **PEERS[case]
-                )
+                name, settings = PEERS[case]
+                run = task(name, corpus=split, output=output, **{"epochs": EPOCHS.value} | settings)
                 elapsed = splitting + run.result["seconds"]
             else:
                 own_flags, peer = OURS[case]

@@ -11,6 +11,7 @@ from tokenembed.analysis.analogies import METHODS, answer_analogies
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.errors import UsageError
 from tokenembed.files import PathLike
+from tokenembed.reporting import counted, logger
 from tokenembed.text.splitters import normalize_token
 from tokenembed.vectors.basics import cosine
 from tokenembed.vectors.embeddings import Embeddings
@@ -75,12 +76,12 @@ def evaluate(
     for benchmark in loaded:
         limit = top_words if benchmark.ratings is None else None
         found = {name: _look_up(model, benchmark, limit) for name, model in models.items()}
-        covered = {name: rows.min(1) >= 0 for name, (rows, _) in found.items()}
+        covered = {name: rows.min(1) >= 0 for name, (_, rows, _) in found.items()}
         shared = np.logical_and.reduce(list(covered.values()))
         for metric in methods if benchmark.ratings is None else ["Spearman"]:
             outcomes = {
-                name: _outcomes(models[name].matrix[:limit], rows[shared], groups, metric)
-                for name, (rows, groups) in found.items()
+                name: _outcomes(matrix, rows[shared], groups, metric)
+                for name, (matrix, rows, groups) in found.items()
             }
             evaluation.scores.extend(_scores(benchmark, metric, outcomes, covered, shared))
             evaluation.differences.extend(_differences(benchmark, metric, outcomes, shared))
@@ -94,19 +95,21 @@ def headline_scores(vectors: Embeddings, benchmarks: Sequence[Benchmark]) -> dic
 
 
 def covered_part(vectors: Embeddings, benchmark: Benchmark) -> Benchmark:
-    rows, _ = _look_up(vectors, benchmark, DEFAULT_TOP_WORDS if benchmark.ratings is None else None)
+    _, rows, _ = _look_up(
+        vectors, benchmark, DEFAULT_TOP_WORDS if benchmark.ratings is None else None
+    )
     return benchmark.subset((rows.min(1) >= 0).tolist())
 
 
 def _look_up(
     vectors: Embeddings, benchmark: Benchmark, limit: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each item's rows (-1 if unknown), and for each row the first in any letter case."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A matrix, each item's rows in it (-1 if unknown), and each row's first in any letter case."""
     first_rows: dict[str, int] = {}
     tokens = vectors.tokens[:limit]
     folded = (normalize_token(token).upper() for token in tokens)
     groups = np.fromiter((first_rows.setdefault(t, row) for row, t in enumerate(folded)), np.int64)
-    is_subword = vectors.tokenizer is not None and "bpe" in vectors.tokenizer.kind
+    is_subword = vectors.tokenizer is not None and vectors.tokenizer.splits_words
 
     def row_of(word: str) -> int:
         row = None if is_subword else first_rows.get(normalize_token(word).upper())
@@ -115,10 +118,30 @@ def _look_up(
         return -1 if row is None or row >= len(tokens) else row
 
     rows = {word: row_of(word) for word in set(itertools.chain(*benchmark.items))}
-    width = 4 if benchmark.ratings is None else 2
-    return np.array([rows[word] for item in benchmark.items for word in item], int).reshape(
-        -1, width
-    ), groups
+    matrix = vectors.matrix[:limit]
+    if benchmark.ratings is not None and vectors.subwords is not None:
+        matrix, rows = _with_composed(vectors, rows, benchmark.name)
+    flat = np.array([rows[word] for item in benchmark.items for word in item], int)
+    return matrix, flat.reshape(-1, 4 if benchmark.ratings is None else 2), groups
+
+
+def _with_composed(
+    vectors: Embeddings, rows: dict[str, int], name: str
+) -> tuple[np.ndarray, dict[str, int]]:
+    """A matrix of just the words of a similarity set, in which unseen ones are composed."""
+    words = sorted(rows)
+    matrix, places = vectors.matrix[[rows[word] for word in words]], {}
+    for place, word in enumerate(words):
+        places[word] = place
+        if rows[word] < 0:
+            parts, is_found = vectors.look_up(vectors.tokenize(word))
+            if len(parts) == 1 and is_found.all():
+                matrix[place] = parts[0]
+            else:
+                places[word] = -1
+    if composed := sum(rows[word] < 0 <= places[word] for word in words):
+        logger.info(f"{name}: composed {counted(composed, 'unseen word')} from n-grams.")
+    return matrix, places
 
 
 def _outcomes(matrix: np.ndarray, rows: np.ndarray, groups: np.ndarray, metric: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The `embed` command."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from tokenembed.cli.streams import read_input, require_one_input, write_npy
 from tokenembed.data.decoding import split_lines
 from tokenembed.options import option
 from tokenembed.reporting import counted, logger, progress
+from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.vectors.pooling import POOLINGS, nearest_lines, pool_lines
 
@@ -77,19 +79,20 @@ def show_matrix(tokens: list[str], matrix: np.ndarray) -> None:
     )
 
 
-def known_tokens(vectors: Embeddings, text: str) -> list[str]:
-    tokens = vectors.tokenize(text)
-    rows = vectors.rows_of(tokens)
-    if unknown := [token for token, row in zip(tokens, rows, strict=True) if row < 0]:
-        if len(unknown) == len(tokens):
-            vectors.embed(text)  # Raises, with a suggestion.
+def kept_tokens(vectors: Embeddings, tokens: list[str], is_kept: np.ndarray) -> list[str]:
+    unknown = list(itertools.compress(tokens, ~is_kept))
+    if unknown and not is_kept.any():
+        raise unknown_token_error(unknown[0], vectors.tokens)
+    if unknown:
         logger.warning(f"Skipped {counted(len(unknown), 'unknown token')}: {unknown[:20]}")
-    return [token for token, row in zip(tokens, rows, strict=True) if row >= 0]
+    return list(itertools.compress(tokens, is_kept))
 
 
 def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
     matrix = vectors.embed(text, flags.unknown)  # type: ignore[arg-type]
-    tokens = known_tokens(vectors, text) if flags.unknown == "skip" else vectors.tokenize(text)
+    tokens = vectors.tokenize(text)
+    if len(matrix) < len(tokens):
+        tokens = kept_tokens(vectors, tokens, vectors.look_up(tokens)[1])
     if flags.output:
         _report(
             flags,

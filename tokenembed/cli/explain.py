@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenembed.cli import output
-from tokenembed.cli.embed import known_tokens, show_matrix
+from tokenembed.cli.embed import kept_tokens, show_matrix
 from tokenembed.cli.flags import ANY_NUMBER, command
 from tokenembed.cli.queries import VectorFlags
 from tokenembed.data.sampling import context_pairs
@@ -46,7 +46,8 @@ def explain(flags: ExplainFlags, arguments: list[str]) -> None:
         raise UsageError(
             f"The example table has only {' '.join(vectors)}, not {min(unknown)!r}. Pass --vectors."
         )
-    tokens = known_tokens(vectors, text)
+    tokens = vectors.tokenize(text)
+    tokens = kept_tokens(vectors, tokens, vectors.rows_of(tokens) >= 0)
     if not 0 < len(tokens) <= _MAX_TOKENS:
         raise UsageError(
             f"The text has {len(tokens)} tokens. Give 1 to {_MAX_TOKENS}, or use embed."

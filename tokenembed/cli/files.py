@@ -118,6 +118,7 @@ def _vector_facts(vectors: Embeddings) -> dict[str, Any]:
         "d_model": vectors.d_model,
         "parameters": parameter_count(len(vectors), vectors.d_model),
         "tokenizer": vectors.tokenizer and vectors.tokenizer.kind,
+        "ngram_rows": vectors.subwords and len(vectors.subwords.rows),
         "first_tokens": vectors.tokens[:_SHOWN_TOKENS],
         "final_loss": vectors.metrics[-1].get("loss") if vectors.metrics else None,
         **vectors.info,

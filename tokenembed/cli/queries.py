@@ -48,14 +48,15 @@ def neighbors(flags: RankingFlags, words: list[str]) -> None:
     for number, (word, ranking) in enumerate(found.items()):
         if number:
             output.line()
-        _show(f"nearest to {word}", ranking)
+        _show(f"nearest to {word}" + " (composed)" * vectors.is_composed(word), ranking)
 
 
 @command(VectorFlags, "--vectors=PATH WORD WORD", (2, 2))
 def similarity(flags: VectorFlags, words: list[str]) -> None:
-    cosine = flags.open_vectors().similarity(*words)
+    vectors = flags.open_vectors()
+    cosine = vectors.similarity(*words)
     if flags.json:
-        return output.json_document({"words": words, "cosine": cosine})
+        return output.json_document({"words": words, "cosine": cosine, **_composed(vectors, words)})
     output.line(f"{cosine:.4f}")
 
 
@@ -65,9 +66,8 @@ def analogy(flags: RankingFlags, arguments: list[str]) -> None:
     positive, negative = parse_sum(expression, set(vectors.tokens))
     ranking = vectors.analogy(positive, negative, flags.top_k)
     if flags.json:
-        return output.json_document(
-            {"positive": positive, "negative": negative, "answers": _records(ranking)}
-        )
+        answer = {"positive": positive, "negative": negative, "answers": _records(ranking)}
+        return output.json_document(answer | _composed(vectors, positive + negative))
     _show(expression, ranking)
 
 
@@ -96,6 +96,10 @@ def parse_sum(expression: str, tokens: Container[str]) -> tuple[list[str], list[
     if sign is not None:
         raise wrong
     return terms[1], terms[-1]
+
+
+def _composed(vectors: Embeddings, words: list[str]) -> dict[str, list[str]]:
+    return {"composed": list(filter(vectors.is_composed, words))} if vectors.subwords else {}
 
 
 def _records(ranking: Ranking) -> list[dict[str, object]]:

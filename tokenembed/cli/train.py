@@ -1,6 +1,7 @@
 """The `train` command, and the demo."""
 
 import itertools
+import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from tokenembed.data.sources import DEMOS
 from tokenembed.files import split_paths
 from tokenembed.formats.model_folder import UNFINISHED
 from tokenembed.options import option
+from tokenembed.reporting import counted
 from tokenembed.vectors.embeddings import Embeddings
 
 _DEMO_QUERIES = {
@@ -42,17 +44,26 @@ def train(flags: TrainFlags, arguments: list[str]) -> None:
         return
     seconds, last = time.monotonic() - started, vectors.metrics[-1]
     answers = _demo_answers(vectors, flags.corpus)
+    changes = vectors.info.get("changes", {})
     if flags.json:
         sizes = {"vocab_size": len(vectors), "d_model": vectors.d_model}
         demo = {"synthetic_demo": answers} if answers else {}
         return output.json_document(
-            {"output_dir": folder, **sizes, "seconds": seconds, **last, **demo}
+            {"output_dir": folder, **sizes, "seconds": seconds, **last, **changes, **demo}
         )
     output.line(
         f"Saved {len(vectors):,} vectors of {vectors.d_model} numbers to {folder}, "
         f"in {seconds:.1f} s."
     )
     output.table(list(last.get("scores", {}).items()))
+    if "held_out_loss" in last:
+        loss = last["held_out_loss"]
+        output.line(f"Held-out loss: {loss:.3f} (perplexity {math.exp(loss):,.1f}).")
+    if changes:
+        output.line(f"Added {counted(changes['new_tokens'], 'token')}.")
+    if moved := changes.get("moved_most"):
+        rows = [[output.shown(token), cosine] for token, cosine in moved.items()]
+        output.table(rows[:10], ["moved most", "cosine to before"])
     if answers:
         output.line(
             "The text was synthetic, from a small grammar. What the vectors learned from it:"

@@ -49,6 +49,11 @@ class EncodedCorpus:
             self.hide(ids, start, held_out)
             yield ids
 
+    def chunks(self) -> Iterator[NumberedChunk]:
+        """The corpus as a tokenizer would stream it."""
+        yield NumberedChunk(np.empty(0, np.int32), [LINE_BREAK_TOKEN, *self.tokens])
+        yield from (NumberedChunk(ids + 1, []) for ids in self.blocks())
+
     def hide(self, ids: np.ndarray, start: int, held_out: bool = False) -> None:
         """Overwrites the other part's IDs, in `ids` that were read from position `start` on."""
         if self.holdout or held_out:

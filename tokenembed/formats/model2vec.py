@@ -12,7 +12,6 @@ from tokenembed.formats.stored import StoredVectors, from_foreign
 from tokenembed.formats.tokenizer_files import save_tokenizer
 from tokenembed.formats.tokenizer_json import from_document, symbols_by_id
 from tokenembed.reporting import logger
-from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, Vocabulary
 
@@ -28,16 +27,14 @@ _MODULE = {
 def write_model2vec(vectors: StoredVectors, path: PathLike, overwrite: bool) -> None:
     """A token of the tokenizer that has no vector, such as the unknown one, gets a row of zeros."""
     tokenizer = vectors.tokenizer
-    if not isinstance(tokenizer, BpeTokenizer):
+    if tokenizer is None or not tokenizer.splits_words:
         if not isinstance(tokenizer, PatternTokenizer):
             logger.warning(
                 "model2vec will split text at spaces only, so give it text that is split."
             )
             tokenizer = PatternTokenizer("space")
         known = tuple(dict.fromkeys([*vectors.tokens, UNKNOWN_TOKEN]))
-        tokenizer = dataclasses.replace(
-            tokenizer, vocabulary=Vocabulary(known, unknown=UNKNOWN_TOKEN)
-        )
+        tokenizer = tokenizer.with_vocabulary(Vocabulary(known, unknown=UNKNOWN_TOKEN))
     rows = tokenizer.known_tokens.encode(vectors.tokens)
     matrix = np.zeros((len(tokenizer.known_tokens), vectors.matrix.shape[1]), np.float32)
     matrix[rows] = vectors.matrix

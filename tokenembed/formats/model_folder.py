@@ -18,9 +18,11 @@ from tokenembed.files import (
 )
 from tokenembed.formats.arrays import read_arrays, write_arrays
 from tokenembed.formats.stored import StoredVectors
+from tokenembed.formats.subwords import Subwords
 from tokenembed.formats.tokenizer_files import load_tokenizer, save_tokenizer
+from tokenembed.text.ngrams import NgramScheme
 
-VERSION = 1
+VERSION = 2  # Version 1 is the same, without n-grams and encoders.
 MANIFEST = "model.json"
 METRICS = "metrics.jsonl"
 UNFINISHED = "unfinished-run"  # Beside the model's files, while it trains.
@@ -31,8 +33,12 @@ def write_model(vectors: StoredVectors, path: PathLike, overwrite: bool = False)
     counts = None if vectors.counts is None else vectors.counts.tolist()
     has_tokenizer = vectors.tokenizer is not None
     manifest = {"format": "tokenembed", "version": VERSION, "has_tokenizer": has_tokenizer}
+    arrays = {"embeddings": vectors.matrix, **vectors.other_arrays}
+    if vectors.subwords:
+        arrays |= {"ngrams": vectors.subwords.rows, "ngram_buckets": vectors.subwords.buckets}
+        manifest["ngrams"] = vectors.subwords.scheme._asdict()
     with atomic_folder(path, overwrite, marker=MANIFEST) as folder:
-        write_arrays(folder / _ARRAYS, {"embeddings": vectors.matrix, **vectors.other_arrays})
+        write_arrays(folder / _ARRAYS, arrays)
         write_file(
             folder / _VOCABULARY, json_bytes({"tokens": vectors.tokens, "counts": counts}, None)
         )
@@ -63,8 +69,14 @@ def read_model(folder: Path) -> StoredVectors:
         if len(set(shapes)) > 1 or matrix.dtype != np.float32:
             raise ValueError(f"{len(tokens):,} tokens for {matrix.dtype} vectors of {matrix.shape}")
         metrics = [json.loads(line) for line in lines if line]
+        subwords = None
+        if "ngrams" in info:
+            scheme = NgramScheme(**info.pop("ngrams"))
+            subwords = Subwords(scheme, arrays.pop("ngram_buckets"), arrays.pop("ngrams"))
+            if subwords.rows.shape != (len(subwords.buckets), matrix.shape[1]):
+                raise ValueError(f"n-gram rows of {subwords.rows.shape}")
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"{folder}: its files are damaged or mixed up ({error}). Restore them."
         ) from None
-    return StoredVectors(tokens, matrix, tokenizer, counts, arrays, info, metrics)
+    return StoredVectors(tokens, matrix, tokenizer, counts, arrays, info, metrics, subwords)

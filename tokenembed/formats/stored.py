@@ -8,6 +8,7 @@ import numpy as np
 from tokenembed.config import MAX_D_MODEL
 from tokenembed.data.encoded import MAX_TOKEN_LENGTH
 from tokenembed.errors import InputError
+from tokenembed.formats.subwords import Subwords
 from tokenembed.reporting import counted, logger
 from tokenembed.text.tokenizer import Tokenizer
 
@@ -24,6 +25,7 @@ class StoredVectors:
     other_arrays: dict[str, np.ndarray] = field(default_factory=dict)  # Such as `context`.
     info: dict[str, Any] = field(default_factory=dict)  # How the vectors were made.
     metrics: list[dict[str, Any]] = field(default_factory=list)
+    subwords: Subwords | None = None
 
 
 def require_shape(name: str, rows: int, d_model: int) -> None:

@@ -14,12 +14,13 @@ from tokenembed.reporting import logger
 from tokenembed.text import sudachi
 from tokenembed.text.bpe_tokenizer import MAX_BPE_TOKENS, BpeTokenizer
 from tokenembed.text.pattern_tokenizer import PATTERNS, PatternTokenizer
+from tokenembed.text.phrases import PhraseTokenizer
 from tokenembed.text.pretokenizer import NAMED_PATTERNS, WHOLE_TEXT_PATTERN, Pretokenizer
 from tokenembed.text.splitters import GPT2_PATTERN, SPACE_PATTERN, usual_steps
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, Vocabulary
 
-VERSION = 1
+VERSION = 2  # Version 1 is the same, without phrases and Hugging Face's own tokenizers.
 Json = dict[str, Any]
 
 _NORMALIZERS = ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")
@@ -34,6 +35,8 @@ class _Unsupported(Exception):
 
 
 def to_document(tokenizer: Tokenizer) -> Json:
+    if isinstance(tokenizer, PhraseTokenizer):
+        return _phrase_document(tokenizer)
     parts = _bpe_parts(tokenizer) if isinstance(tokenizer, BpeTokenizer) else _word_parts(tokenizer)
     empty = dict.fromkeys(("truncation", "padding", "normalizer", "post_processor", "decoder"))
     return {"version": "1.0", **empty, "added_tokens": [], **parts}
@@ -48,7 +51,11 @@ def from_document(document: Any, name: str) -> Tokenizer:
             return _read_bpe(document)
         if "tokenembed" not in model:
             raise _Unsupported(f"the model {model['type']}")
-        return _read_words(model, name)
+        words = _read_words(model, name)
+        if "phrases" not in model["tokenembed"]:
+            return words
+        phrases = tuple((left, right) for left, right in model["tokenembed"]["phrases"])
+        return PhraseTokenizer(words.with_vocabulary(None), phrases, words.vocabulary)
     except _Unsupported as part:
         raise InputError(
             f"{name}: {part} is not supported. Use Hugging Face's tokenizers for it."
@@ -115,6 +122,12 @@ def _word_parts(tokenizer: Tokenizer) -> Json:
         "vocab": vocabulary.ids if vocabulary else {},
     }
     return {"normalizer": _normalizer(steps), "pre_tokenizer": split, "model": model}
+
+
+def _phrase_document(tokenizer: PhraseTokenizer) -> Json:
+    document = to_document(tokenizer.words.with_vocabulary(tokenizer.vocabulary))
+    document["model"]["tokenembed"]["phrases"] = tokenizer.phrases
+    return document | {"pre_tokenizer": {"type": "Phrases"}}  # Which Hugging Face refuses.
 
 
 def _read_words(model: Json, name: str) -> Tokenizer:

@@ -13,11 +13,10 @@ from tokenembed.config import EncodingConfig
 from tokenembed.data.decoding import BinaryFileError
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike, atomic_file, atomic_folder, open_bytes, require_existing
-from tokenembed.formats import model2vec, model_folder, npz, word2vec
+from tokenembed.formats import fasttext, model2vec, model_folder, npz, word2vec
 from tokenembed.formats.escaping import escape_tokens
 from tokenembed.formats.stored import StoredVectors
-
-_FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
+from tokenembed.reporting import logger
 
 
 def read_vectors(
@@ -34,22 +33,22 @@ def read_vectors(
     if not path.is_file():
         raise InputError(f"{path}: vectors cannot be read from a pipe. Save them to a file first.")
     with open_bytes(path) as stream:
-        head = stream.read(4)
+        head = stream.read(fasttext.HEAD_BYTES)
     if head.startswith(b"PK\x03\x04"):
         return npz.read_npz(path, limit)
+    if fasttext.starts_like_fasttext(head):
+        return fasttext.read_fasttext(path, limit)
     if head[:1] == b"\x80" and head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05"):
         raise InputError(
             f"{path}: a pickle, which could run code. If it is gensim's, export it there with "
             "save_word2vec_format."
         )
-    if head == _FASTTEXT_MAGIC:
-        raise InputError(f"{path}: a fastText model. Give its .vec file.")
     try:
         return word2vec.read_word2vec(path, limit, EncodingConfig(encoding=encoding).encoding)
     except BinaryFileError:
         raise InputError(
-            f"{path}: binary, but not in word2vec's format. For a fastText model, give its .vec "
-            "file; for UTF-16 text, pass --encoding=utf-16."
+            f"{path}: binary, but not in word2vec's or fastText's format. "
+            "For UTF-16 text, pass --encoding=utf-16."
         ) from None
 
 
@@ -98,6 +97,7 @@ EXPORTERS: dict[str, Callable[..., None]] = {
     "word2vec": _to_file(word2vec.write_text),
     "word2vec_binary": _to_file(word2vec.write_binary),
     "glove": _to_file(functools.partial(word2vec.write_text, header=False)),
+    "fasttext": _to_file(fasttext.write_fasttext),
     "npz": _to_file(npz.write_npz),
     "projector": _write_projector,
     "model2vec": model2vec.write_model2vec,
@@ -110,4 +110,6 @@ def export_vectors(vectors: StoredVectors, path: PathLike, format: str, overwrit
             f"--format={format}: choose one of "
             f"{', '.join(EXPORTERS)}.{did_you_mean(format, EXPORTERS)}"
         )
+    if vectors.subwords and format != "fasttext":
+        logger.info(f"{format} has no room for n-grams, so unseen words will have no vectors.")
     EXPORTERS[format](vectors, path, overwrite)

@@ -27,7 +27,7 @@ def learning_rates(schedule: str, peak: float, steps: np.ndarray, total_steps: i
     return (peak * (FINAL_RATE + (1 - FINAL_RATE) * left[schedule])).astype(np.float32)
 
 
-def _aligned_zeros(rows: int, columns: int) -> np.ndarray:
+def aligned_zeros(rows: int, columns: int) -> np.ndarray:
     memory = np.zeros(rows * columns + LINE, np.float32)
     first = -memory.ctypes.data // 4 % LINE
     return memory[first : first + rows * columns].reshape(rows, columns)
@@ -59,11 +59,11 @@ class KernelStepper:
         self._scratch = [self._new_scratch() for _ in range(self._threads)]
 
     def place(self, arrays: dict[str, np.ndarray]) -> Shared:
-        table = _aligned_zeros(len(self._damping), self._width)
+        table = aligned_zeros(len(self._damping), self._width)
         table[: self._first_output, : self._config.d_model] = arrays["input"]
         table[self._first_output :, : self._config.d_model] = arrays["output"]
         slots = self._plan.shape.blocks * self._layout.slots
-        return Shared(table, self._damping, _aligned_zeros(slots, self._width))
+        return Shared(table, self._damping, aligned_zeros(slots, self._width))
 
     def prepare(self, number: int) -> Work:
         shape, config = self._plan.shape, self._config
@@ -98,7 +98,7 @@ class KernelStepper:
         return {"input": table[: self._first_output], "output": table[self._first_output :]}
 
     def _new_scratch(self) -> tuple[Scratch, np.ndarray]:
-        by_slot = (_aligned_zeros(self._layout.slots, BLOCK_LENGTH) for _ in range(3))
-        by_center = (_aligned_zeros(BLOCK_LENGTH, self._width) for _ in range(2))
+        by_slot = (aligned_zeros(self._layout.slots, BLOCK_LENGTH) for _ in range(3))
+        by_center = (aligned_zeros(BLOCK_LENGTH, self._width) for _ in range(2))
         owned = np.zeros(self._plan.shape.blocks * self._layout.slots, np.uint32)
         return Scratch(*by_slot, *by_center), owned

@@ -8,7 +8,7 @@ import numpy as np
 from tokenembed.analysis import held_out
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.analysis.evaluation import covered_part
-from tokenembed.config import ReadConfig, TokenizerConfig, TrainConfig
+from tokenembed.config import ENCODERS, ReadConfig, TokenizerConfig, TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import EncodedCorpus
 from tokenembed.errors import UsageError
@@ -16,7 +16,8 @@ from tokenembed.reporting import logger
 from tokenembed.sweeps.trial import Trial, short_hash, trial_name
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind
-from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.training.warm_start import following, inherited_tokenizer
+from tokenembed.vectors.embeddings import Embeddings, load
 
 DEFAULT_HOLDOUT = 0.05
 _MIN_ITEMS_OF_PACKAGED_SET = 50
@@ -27,6 +28,8 @@ def plan_trials(
     corpus: CorpusLike, configs: list[TrainConfig], folder: Path, cache: Path, scratch: Path
 ) -> tuple[list[Trial], list[str]]:
     """The trials, and the fingerprints of their corpora. `scratch` takes what cannot be cached."""
+    sources = {path: load(path) for path in {config.init_from for config in configs} if path}
+    configs = [following(c, sources[c.init_from]) if c.init_from else c for c in configs]
     keys = [_encoding_key(config) for config in configs]
     benchmarks = load_benchmarks(configs[0].benchmarks)
     encodings: dict[str, tuple[Tokenizer, EncodedCorpus]] = {}
@@ -36,7 +39,9 @@ def plan_trials(
             raise UsageError(
                 "A grid over tokenizers reads the corpus several times. Give it as files."
             )
-        encodings[key] = encode_corpus(opened, config, cache if opened.is_repeatable else scratch)
+        place = cache if opened.is_repeatable else scratch
+        inherited = inherited_tokenizer(config, sources.get(config.init_from or ""))
+        encodings[key] = encode_corpus(opened, config, place, inherited)
 
     sizes = [
         encodings[k][1].vocabulary_size(c.min_count, c.vocab_size)
@@ -56,6 +61,11 @@ def plan_trials(
             raise UsageError(
                 "Held-out scores need one tokenizer and one --holdout for all trials. "
                 "Pass --benchmarks."
+            )
+        if len({c.model if c.model in ENCODERS else "" for c in configs}) > 1:
+            raise UsageError(
+                "The held-out scores of elmo, bert and gpt compare with no other model's. "
+                "Pass --benchmarks, or sweep each model alone."
             )
         holdout, benchmarks = configs[0].holdout or DEFAULT_HOLDOUT, []
         held_out.context_task(
@@ -84,7 +94,7 @@ def _encoding_key(config: TrainConfig) -> str:
     settings = config.values_of(TokenizerConfig) | config.values_of(ReadConfig)
     if "bpe" not in (tokenizer_kind(config) or ""):
         del settings["vocab_size"]  # It only shortens the vocabulary, after encoding.
-    return repr(settings)
+    return repr([settings, config.init_from])
 
 
 def _covering(

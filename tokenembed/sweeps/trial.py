@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import math
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from tokenembed.analysis import held_out
 from tokenembed.analysis.benchmarks import Benchmark
 from tokenembed.analysis.evaluation import headline_scores
-from tokenembed.config import TrainConfig
+from tokenembed.config import ENCODERS, TrainConfig
 from tokenembed.data.encoded import EncodedCorpus, open_encoded
 from tokenembed.errors import TokenembedError
 from tokenembed.files import json_bytes, read_json, write_file
@@ -113,7 +114,10 @@ def _train(trial: Trial) -> tuple[Embeddings, float | None]:
     config, started = placed(trial.config), time.monotonic()
     with open_run_folder(trial.folder, overwrite=True) as folder:
         is_resumed = folder.checkpoint_path.exists()
-        vectors = train_encoded(corpus, trial.corpus_name, tokenizer, config, folder, True, [])
+        source = load(config.init_from) if config.init_from else None
+        vectors = train_encoded(
+            corpus, trial.corpus_name, tokenizer, config, folder, True, [], source
+        )
     return vectors, None if is_resumed else round(time.monotonic() - started, 3)
 
 
@@ -122,12 +126,17 @@ def _score(trial: Trial, vectors: Embeddings, seconds: float | None) -> Outcome:
     scores = {name: score.value or 0.0 for name, score in found.items()}
     coverage = {b.name: len(b.items) / (len(b.items) + b.omitted) for b in trial.benchmarks}
     if not trial.benchmarks:
-        corpus = dataclasses.replace(
-            _open_corpus(trial.corpus_folder)[1], holdout=trial.config.holdout
-        )
-        task, context = held_out.context_task(corpus), vectors.other_arrays["context"]
-        centers = vectors.matrix + vectors.other_arrays["mean"]
-        scores[held_out.NAME], coverage[held_out.NAME] = held_out.score_context_task(
-            task, centers, context
-        )
+        scores[held_out.NAME], coverage[held_out.NAME] = _held_out_score(trial, vectors)
     return Outcome(scores, coverage, seconds, trial.scoring)
+
+
+def _held_out_score(trial: Trial, vectors: Embeddings) -> tuple[float, float]:
+    corpus = dataclasses.replace(_open_corpus(trial.corpus_folder)[1], holdout=trial.config.holdout)
+    if trial.config.model in ENCODERS:  # The mean chance that it gives the right token.
+        return math.exp(-vectors.metrics[-1].get("held_out_loss", math.inf)), 1.0
+    rows = vectors.rows_of(corpus.tokens[: trial.vocab_size])
+    context = vectors.other_arrays["context"][rows]
+    centers = vectors.matrix[rows] + vectors.other_arrays["mean"]
+    if trial.config.model == "glove":
+        centers -= context
+    return held_out.score_context_task(held_out.context_task(corpus), centers, context)

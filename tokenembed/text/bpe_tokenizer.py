@@ -49,6 +49,10 @@ class BpeTokenizer(Tokenizer):
     def kind(self) -> str:
         return "byte_bpe" if self.is_bytes else "bpe"
 
+    @property
+    def splits_words(self) -> bool:
+        return True
+
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:  # type: ignore[override]
         return Vocabulary(tuple(map(readable, self._bytes)), unknown=self.unknown_token)

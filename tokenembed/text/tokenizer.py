@@ -1,5 +1,6 @@
 """The interface that every tokenizer offers."""
 
+import dataclasses
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,6 +46,15 @@ class Tokenizer(ABC):
     @abstractmethod
     def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
         """Streams a corpus: the tokens of each line, then LINE_BREAK_TOKEN."""
+
+    @property
+    def splits_words(self) -> bool:
+        """Whether its tokens are parts of words, from a vocabulary that it cannot do without."""
+        return False
+
+    def with_vocabulary(self, vocabulary: Vocabulary | None) -> "Tokenizer":
+        """A copy with other IDs. One that `splits_words` keeps its own."""
+        return self if self.splits_words else dataclasses.replace(self, vocabulary=vocabulary)  # type: ignore[type-var]
 
     def spellings(self, word: str) -> list[list[str]]:
         """The ways that a word would have been tokenized inside a corpus."""

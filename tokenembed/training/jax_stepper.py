@@ -1,7 +1,8 @@
 """A round as one jitted, donated `lax.scan`, on any platform and any number of devices."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,34 +20,51 @@ from tokenembed.training.step import TrainState, init_state, make_step
 _OPTIMIZER_PREFIX = "optimizer"
 
 
+class Learner(NamedTuple):
+    """A model's training as pure functions.
+
+    `run_round(state, data, constants, axis)` gives the next state and (loss, weight) pairs. `axis`
+    names the devices, if there are several.
+    """
+
+    init: Callable[[dict[str, Array]], TrainState]
+    run_round: Callable[[TrainState, Any, Any, str | None], tuple[TrainState, Array]]
+    constants: Any  # Arrays that go to the devices once.
+
+
+def table_learner(
+    config: TrainConfig,
+    objective: Objective,
+    damping: dict[str, Damping],
+    total_steps: int,
+    batches: Callable[[Any, Any], Any] = lambda data, constants: data,
+    constants: Any = None,
+) -> Learner:
+    """`batches(data, constants)` gives examples with the leading axes (steps, batch)."""
+    assert config.learning_rate is not None
+    schedule = make_schedule(config.schedule, config.learning_rate, total_steps)
+    optimizer = make_optimizer(config.optimizer, schedule)
+
+    def run_round(state: TrainState, data: Any, given: Any, axis: str | None) -> Any:
+        constants, damping = given
+        step = make_step(objective, optimizer, damping, axis)
+        return jax.lax.scan(step, state, batches(data, constants))
+
+    return Learner(
+        functools.partial(init_state, optimizer=optimizer), run_round, (constants, damping)
+    )
+
+
 class JaxStepper:
-    """`read(number)` runs on the host. `batches(data, constants)` runs on the device, and gives
-    examples with the leading axes (steps, batch)."""
+    """`read(number)` gives a round's data, on the host."""
 
-    def __init__(
-        self,
-        config: TrainConfig,
-        objective: Objective,
-        damping: dict[str, Damping],
-        total_steps: int,
-        read: Callable[[int], Any],
-        batches: Callable[[Any, Any], Any],
-        constants: Any,
-    ) -> None:
-        mesh = make_mesh(config)
+    def __init__(self, config: TrainConfig, learner: Learner, read: Callable[[int], Any]) -> None:
+        mesh, whole = make_mesh(config), PartitionSpec()
         self.description = f"JAX, on {counted(mesh.size, config.platform.upper() + ' device')}"
-        self._replicated = NamedSharding(mesh, PartitionSpec())
-        self._read = read
-        self._constants = self._to_devices((constants, damping))
-        assert config.learning_rate is not None
-        schedule = make_schedule(config.schedule, config.learning_rate, total_steps)
-        self._optimizer = make_optimizer(config.optimizer, schedule)
-
-        def run_round(state: TrainState, data: Any, constants: Any, damping: Any) -> Any:
-            step = make_step(objective, self._optimizer, damping, AXIS if mesh.size > 1 else None)
-            return jax.lax.scan(step, state, batches(data, constants))
-
-        whole = PartitionSpec()
+        self._replicated = NamedSharding(mesh, whole)
+        self._read, self._init = read, jax.jit(learner.init)
+        self._constants = self._to_devices(learner.constants)
+        run_round = functools.partial(learner.run_round, axis=AXIS if mesh.size > 1 else None)
         sharded = jax.shard_map(
             run_round, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
         )
@@ -55,9 +73,7 @@ class JaxStepper:
 
     def place(self, arrays: dict[str, np.ndarray]) -> TrainState:
         tables = {name: a for name, a in arrays.items() if not name.startswith(_OPTIMIZER_PREFIX)}
-        state = jax.jit(lambda tables: init_state(tables, self._optimizer))(
-            self._to_devices(tables)
-        )
+        state = self._init(self._to_devices(tables))
         if len(tables) == len(arrays):
             return state
         restored = jax.tree.map_with_path(lambda path, _: arrays[_name(path)], state.optimizer)
@@ -67,7 +83,7 @@ class JaxStepper:
         return self._to_devices(self._read(number))
 
     def advance(self, state: TrainState, batch: Any) -> tuple[TrainState, Array]:
-        return self._run_round(state, batch, *self._constants)
+        return self._run_round(state, batch, self._constants)
 
     def fetch(self, state: TrainState) -> dict[str, np.ndarray]:
         named = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(state.optimizer)}

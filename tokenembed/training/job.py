@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,7 +10,9 @@ import numpy as np
 
 from tokenembed.config import TrainConfig
 from tokenembed.data.encoded import EncodedCorpus
+from tokenembed.formats.subwords import Subwords
 from tokenembed.text.vocabulary import Vocabulary
+from tokenembed.training.warm_start import WarmStart
 
 Arrays = dict[str, np.ndarray]
 
@@ -43,6 +45,7 @@ class Inputs:
     scratch: Path
     pool: Executor
     threads: int
+    warm: WarmStart | None = None
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,6 @@ class Job:
     loss_limit: float  # A round's mean loss above this is divergence.
     initial: Callable[[], Arrays]
     finish: Callable[[Arrays], Arrays]  # To the model's arrays; `embeddings` is the main one.
+    subwords: Callable[[Arrays], Subwords] | None = None
+    measure: Callable[[Arrays], dict[str, Any]] | None = None  # More metrics, after each epoch.
+    info: dict[str, Any] = field(default_factory=dict)  # More to record in the model.

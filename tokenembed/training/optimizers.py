@@ -56,7 +56,7 @@ def damped_sgd(schedule: optax.Schedule) -> RowOptimizer:
 def on_touched_rows(optimizer: optax.GradientTransformation) -> RowOptimizer:
     """Any elementwise optimizer. Untouched rows keep their state, so Adam's moments decay lazily.
 
-    Such optimizers scale their own steps: of `damping`, they heed only which rows are frozen.
+    Such optimizers scale their own steps: of `damping`, they heed only a gain below 1.
     """
 
     def update(
@@ -70,7 +70,7 @@ def on_touched_rows(optimizer: optax.GradientTransformation) -> RowOptimizer:
         state = jax.tree.map(
             lambda leaf, rows: leaf.at[ids].set(rows) if leaf.ndim else rows, state, row_state
         )
-        is_kept = (first_copy == jnp.arange(len(ids))) & (jnp.asarray(damping.gain)[ids] > 0)
-        return table.at[ids].add(jnp.where(is_kept[:, None], updates, 0), **_IN_BOUNDS), state
+        pace = jnp.minimum(jnp.asarray(damping.gain)[ids], 1) * (first_copy == jnp.arange(len(ids)))
+        return table.at[ids].add(pace[:, None] * updates, **_IN_BOUNDS), state
 
     return RowOptimizer(optimizer.init, update)

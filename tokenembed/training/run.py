@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import importlib.metadata
 import tempfile
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
-from tokenembed.config import TrainConfig
+from tokenembed.config import ENCODERS, TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import EncodedCorpus
 from tokenembed.errors import UsageError
@@ -22,17 +23,20 @@ from tokenembed.formats.checkpoint import Checkpoint
 from tokenembed.parallel import core_count
 from tokenembed.reporting import counted, logger
 from tokenembed.text.tokenizer import Tokenizer
-from tokenembed.training import devices
+from tokenembed.training import devices, warm_start
 from tokenembed.training.job import Arrays, Inputs, Job
 from tokenembed.training.loop import Record, Scorer, run_loop
 from tokenembed.training.run_folder import RunFolder, open_run_folder
-from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind, with_vocabulary
-from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind, with_tokens
+from tokenembed.vectors.embeddings import Embeddings, load
 
 # The module whose `set_up(inputs)` gives a model's job, and whether the fused kernel runs it.
 _MODELS = {
     "skipgram": ("tokenembed.training.word2vec", True),
     "cbow": ("tokenembed.training.word2vec", True),
+    "fasttext": ("tokenembed.training.fasttext", True),
+    "glove": ("tokenembed.training.glove", False),
+    **dict.fromkeys(ENCODERS, ("tokenembed.training.encoders", False)),
 }
 _LIBRARIES = ("tokenembed", "numpy", "numba", "regex", "jax", "jaxlib", "flax", "optax")
 
@@ -56,7 +60,8 @@ def train(
             "Drop them, or pass --tokenizer=bpe."
         )
     opened = Corpus(corpus, config)
-    config = placed(config)
+    source = load(config.init_from) if config.init_from else None
+    config = placed(warm_start.following(config, source) if source else config)
     is_kept = output_dir is not None and config.process_id == 0
     with contextlib.ExitStack() as stack:
         path = (
@@ -73,8 +78,11 @@ def train(
         with ThreadPoolExecutor(1) as importer:
             if config.backend == "jax":  # It takes seconds, which reading hides.
                 importer.submit(importlib.import_module, "tokenembed.training.jax_stepper")
-            tokenizer, encoded = encode_corpus(opened, config, cache)
-        return train_encoded(encoded, opened.name, tokenizer, config, folder, is_kept, benchmarks)
+            inherited = warm_start.inherited_tokenizer(config, source)
+            tokenizer, encoded = encode_corpus(opened, config, cache, inherited)
+        return train_encoded(
+            encoded, opened.name, tokenizer, config, folder, is_kept, benchmarks, source
+        )
 
 
 def placed(config: TrainConfig) -> TrainConfig:
@@ -104,43 +112,48 @@ def train_encoded(
     folder: RunFolder,
     is_kept: bool,
     benchmarks: list[Benchmark],
+    source: Embeddings | None,
 ) -> Embeddings:
     """`config` is `placed`. Only if `is_kept` are checkpoints and the model written to `folder`."""
     vocabulary = corpus.vocabulary(corpus_name, config.min_count, config.vocab_size)
     corpus = dataclasses.replace(corpus, holdout=config.holdout)
     threads = config.threads or core_count()
+    warm = warm_start.warm_start(source, vocabulary.tokens, config) if source else None
     with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
-        inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads)
+        inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads, warm)
         job: Job = importlib.import_module(_MODELS[config.model][0]).set_up(inputs)
-        start = _starting_point(
-            job, {**job.config.result_values(), "corpus": corpus.fingerprint}, folder
-        )
+        identity = {**job.config.result_values(), "corpus": corpus.fingerprint}
+        start = _starting_point(job, identity | {"source": warm and warm.fingerprint}, folder)
+        window = "" if config.model in ENCODERS else f"window {config.window}, "
         logger.info(
-            f"Training {config.model} (d_model {config.d_model}, window {config.window}, "
+            f"Training {config.model} (d_model {config.d_model}, {window}"
             f"{counted(config.epochs, 'epoch')}) with {job.stepper.description}."
         )
-        known = with_vocabulary(tokenizer, vocabulary.tokens)
-
-        def as_vectors(state: Arrays) -> Embeddings:
-            arrays = {
-                name: np.ascontiguousarray(array) for name, array in job.finish(state).items()
-            }
-            matrix, counts = arrays.pop("embeddings"), np.array(vocabulary.counts, np.int64)
-            return Embeddings(list(vocabulary.tokens), matrix, known, counts, arrays)
-
+        as_vectors = functools.partial(_as_vectors, job, inputs, tokenizer)
         checkpoint_path = folder.checkpoint_path if is_kept else None
-        score = _scorer(benchmarks, as_vectors) if benchmarks else None
+        score = _scorer(job, benchmarks, as_vectors) if benchmarks or job.measure else None
         state, metrics = run_loop(job, inputs, start, folder.metrics_path, checkpoint_path, score)
     vectors = as_vectors(state)
+    vectors.subwords = job.subwords(state) if job.subwords else None
     vectors.metrics = metrics
     vectors.info = {
         "config": dataclasses.asdict(job.config),
         "corpus": {"fingerprint": corpus.fingerprint, "tokens": int(corpus.counts.sum())},
         "libraries": _library_versions(),
+        **job.info,
+        **({"changes": warm_start.changes(warm, vectors)} if warm else {}),
     }
     if is_kept:
         vectors.save(folder.path, overwrite=True)
     return vectors
+
+
+def _as_vectors(job: Job, inputs: Inputs, tokenizer: Tokenizer, state: Arrays) -> Embeddings:
+    arrays = {name: np.ascontiguousarray(array) for name, array in job.finish(state).items()}
+    tokens, counts = inputs.vocabulary.tokens, np.array(inputs.vocabulary.counts, np.int64)
+    matrix = arrays.pop("embeddings")
+    vectors = Embeddings(list(tokens), matrix, with_tokens(tokenizer, tokens), counts, arrays)
+    return warm_start.merged(inputs.warm, vectors, job.config.model) if inputs.warm else vectors
 
 
 def _starting_point(job: Job, identity: dict[str, Any], folder: RunFolder) -> Checkpoint:
@@ -162,12 +175,17 @@ def _starting_point(job: Job, identity: dict[str, Any], folder: RunFolder) -> Ch
     return start._replace(arrays=devices.from_leader(config, start.arrays))
 
 
-def _scorer(benchmarks: list[Benchmark], as_vectors: Callable[[Arrays], Embeddings]) -> Scorer:
+def _scorer(
+    job: Job, benchmarks: list[Benchmark], as_vectors: Callable[[Arrays], Embeddings]
+) -> Scorer:
     from tokenembed.analysis.evaluation import headline_scores  # SciPy takes long to import.
 
     def score(state: Arrays) -> Record:
-        scores = headline_scores(as_vectors(state), benchmarks)
-        return {"scores": {name: score.value for name, score in scores.items()}}
+        record = job.measure(state) if job.measure else {}
+        if benchmarks:
+            scores = headline_scores(as_vectors(state), benchmarks)
+            record["scores"] = {name: score.value for name, score in scores.items()}
+        return record
 
     return score
 

@@ -9,11 +9,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from tokenembed.config import TrainConfig
 from tokenembed.errors import DivergenceError, InputError
 from tokenembed.files import PathLike, remove_partials, require_vacant
 from tokenembed.formats.checkpoint import CHECKPOINT, Checkpoint, read_checkpoint
 from tokenembed.formats.model_folder import MANIFEST, METRICS, UNFINISHED
 from tokenembed.reporting import logger
+
+_NOT_FLAGS = {"corpus": "another corpus or tokenizer", "source": "other vectors to go on from"}
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,12 @@ class RunFolder:
 def require_same(
     folder: Path, what: str, stored: Mapping[str, Any], wanted: Mapping[str, Any]
 ) -> None:
+    # A flag that is newer than the stored run had its default there.
+    found = {**TrainConfig().result_values(), **stored}
     differences = [
-        "another corpus or tokenizer" if key == "corpus" else f"--{key}={stored[key]}, not {value}"
+        _NOT_FLAGS.get(key) or f"--{key}={found[key]}, not {value}"
         for key, value in wanted.items()
-        if stored.get(key, value) != value
+        if found.get(key, value) != value
     ]
     if differences:
         raise InputError(

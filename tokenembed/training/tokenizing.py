@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import itertools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,11 +16,11 @@ from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import atomic_folder, json_bytes, remove_partials
 from tokenembed.formats.tokenizer_files import load_tokenizer, save_tokenizer
 from tokenembed.formats.tokenizer_json import to_document
-from tokenembed.reporting import logger
+from tokenembed.reporting import counted, logger
 from tokenembed.text import unspaced
-from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.text.bpe_training import Trace, train_bpe_tokenizer
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
+from tokenembed.text.phrases import JOINER, PhraseTokenizer
 from tokenembed.text.splitters import normalize_token
 from tokenembed.text.sudachi import SudachiTokenizer
 from tokenembed.text.tokenizer import NumberedChunk, Tokenizer, number_tokens
@@ -32,6 +32,8 @@ _CACHE_VERSION = 1  # Raise it when the same text and settings would be encoded 
 def tokenizer_kind(config: TokenizerConfig) -> str | None:
     """None if `--tokenizer` names a file."""
     name = config.tokenizer
+    if config.phrases and name.lower() not in ("word", "space", "sudachi"):
+        raise UsageError("--phrases joins words. Pass --tokenizer=word, space or sudachi.")
     if name.lower() in TOKENIZER_KINDS:
         return name.lower()
     if not Path(name).expanduser().exists():
@@ -57,13 +59,11 @@ def ready_tokenizer(config: TokenizerConfig, pattern: str | None = None) -> Toke
     return PatternTokenizer(kind, lowercase)
 
 
-def with_vocabulary(tokenizer: Tokenizer, tokens: tuple[str, ...]) -> Tokenizer:
-    """A tokenizer whose IDs are a model's rows. BPE keeps its own, which its merges define."""
-    if not isinstance(tokenizer, PatternTokenizer | SudachiTokenizer):
-        return tokenizer
+def with_tokens(tokenizer: Tokenizer, tokens: Sequence[str]) -> Tokenizer:
+    """A tokenizer whose IDs are a model's rows."""
     unknown = tokenizer.vocabulary.unknown if tokenizer.vocabulary else None
-    vocabulary = Vocabulary(tokens, unknown=unknown if unknown in tokens else None)
-    return dataclasses.replace(tokenizer, vocabulary=vocabulary)
+    vocabulary = Vocabulary(tuple(tokens), unknown=unknown if unknown in tokens else None)
+    return tokenizer.with_vocabulary(vocabulary)
 
 
 def train_tokenizer(
@@ -89,42 +89,39 @@ def train_tokenizer(
             "--trace and --special_tokens are for BPE. Pass --tokenizer=bpe or byte_bpe."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        tokenizer, encoded = _encode(opened, config, Path(scratch))
+        tokenizer, encoded = _encode(opened, config, ready_tokenizer(config), Path(scratch))
     encoded.vocabulary(opened.name, min_count)
     counts = dict(zip(encoded.tokens, encoded.counts.tolist(), strict=True))
     unknown = config.unknown_token or UNKNOWN_TOKEN
     vocabulary = build_vocabulary(counts, min_count, config.vocab_size, unknown)
-    assert isinstance(tokenizer, PatternTokenizer | SudachiTokenizer)
-    return dataclasses.replace(tokenizer, vocabulary=vocabulary)
+    return tokenizer.with_vocabulary(vocabulary)
 
 
 def encode_corpus(
-    corpus: Corpus, config: TokenizerConfig, cache: Path
+    corpus: Corpus, config: TokenizerConfig, cache: Path, tokenizer: Tokenizer | None = None
 ) -> tuple[Tokenizer, EncodedCorpus]:
-    """Encodes into a folder under `cache` that is named by all that the result depends on."""
+    """Encodes into a folder under `cache` that is named by all that the result depends on.
+
+    `tokenizer` stands in for the one that `config` describes.
+    """
     cache.mkdir(parents=True, exist_ok=True)
-    digest = corpus.digest()
+    digest, ready = corpus.digest(), tokenizer or ready_tokenizer(config)
     if digest is None:
-        tokenizer, encoded = _encode(corpus, config, Path(tempfile.mkdtemp(dir=cache)))
+        tokenizer, encoded = _encode(corpus, config, ready, Path(tempfile.mkdtemp(dir=cache)))
         _store(tokenizer, encoded)
         return tokenizer, encoded
-    ready = ready_tokenizer(config)
-    settings = (
-        to_document(ready)
-        if ready
-        else TokenizerConfig(**config.values_of(TokenizerConfig)).result_values()
-    )
-    folder = (
-        cache
-        / hashlib.sha256(json_bytes([_CACHE_VERSION, digest, settings], None)).hexdigest()[:32]
-    )
+    settings = [to_document(ready)] if ready else []
+    if not ready or config.phrases:
+        settings.append(TokenizerConfig(**config.values_of(TokenizerConfig)).result_values())
+    name = hashlib.sha256(json_bytes([_CACHE_VERSION, digest, settings], None)).hexdigest()
+    folder = cache / name[:32]
     with FileLock(folder.with_suffix(".lock")):
         if folder.exists():
             logger.info("Reusing the encoded corpus.")
             return load_tokenizer(folder), open_encoded(folder)
         remove_partials(cache, folder.name)
         with atomic_folder(folder) as partial:
-            tokenizer, encoded = _encode(corpus, config, partial)
+            tokenizer, encoded = _encode(corpus, config, ready, partial)
             if corpus.digest() != digest:
                 raise InputError(
                     f"{corpus.name} changed while it was read. Run again once it is complete."
@@ -139,13 +136,31 @@ def _store(tokenizer: Tokenizer, encoded: EncodedCorpus) -> None:
 
 
 def _encode(
-    corpus: Corpus, config: TokenizerConfig, folder: Path
+    corpus: Corpus, config: TokenizerConfig, ready: Tokenizer | None, folder: Path
+) -> tuple[Tokenizer, EncodedCorpus]:
+    if not config.phrases:
+        return _encode_tokens(corpus, config, ready, folder)
+    from tokenembed.data.collocations import find_phrases  # Numba takes long to import.
+
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        tokenizer, words = _encode_tokens(corpus, config, ready, Path(scratch))
+        phrases = find_phrases(
+            words, config.phrase_threshold, config.phrase_min_count, config.threads
+        )
+        examples = "".join(f" {JOINER.join(phrase)}" for phrase in phrases[:5])
+        logger.info(f"Found {counted(len(phrases), 'phrase')}.{examples}")
+        joiner = PhraseTokenizer(tokenizer, phrases)
+        return joiner, write_encoded(joiner.join_chunks(words.chunks()), folder)
+
+
+def _encode_tokens(
+    corpus: Corpus, config: TokenizerConfig, tokenizer: Tokenizer | None, folder: Path
 ) -> tuple[Tokenizer, EncodedCorpus]:
     if corpus.is_split and tokenizer_kind(config) in ("word", "space"):
         lowercase = bool(config.lowercase)
         chunks = _number_token_lists(corpus.token_lists(), lowercase)
         return PatternTokenizer("space", lowercase), write_encoded(chunks, folder)
-    tokenizer, text = ready_tokenizer(config), corpus.text()
+    text = corpus.text()
     if tokenizer is None:
         with tempfile.TemporaryFile(
             "w+", encoding="utf-8", errors="surrogatepass", newline="", dir=folder
@@ -157,7 +172,7 @@ def _encode(
             text = iter(lambda: copy.read(1 << 20), "")
             return tokenizer, write_encoded(tokenizer.number_lines(text, config.threads), folder)
     chunks = tokenizer.number_lines(text, config.threads)
-    if tokenizer.vocabulary is not None and not isinstance(tokenizer, BpeTokenizer):
+    if tokenizer.vocabulary is not None and not tokenizer.splits_words:
         chunks = _within(tokenizer.vocabulary, chunks)
     encoded = write_encoded(chunks, folder)
     if tokenizer.kind in ("word", "space"):

@@ -1,9 +1,9 @@
 """Setting up skip-gram and CBOW: their tuned defaults, their damping, and the back end."""
 
-import dataclasses
 import functools
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,12 @@ from tokenembed.data.sampling import BLOCK_LENGTH
 from tokenembed.errors import InputError
 from tokenembed.training.devices import require_memory
 from tokenembed.training.job import Arrays, Inputs, Job, Stepper
+from tokenembed.training.tables import random_table, shared_mean, typical_norm
+from tokenembed.training.warm_start import WarmStart, same_tables
+
+if TYPE_CHECKING:  # Each back end is imported only if chosen: JAX takes seconds to start.
+    from tokenembed.kernel.stepper import KernelStepper
+    from tokenembed.training.jax_stepper import Learner
 
 
 class _Defaults(NamedTuple):
@@ -25,6 +31,7 @@ class _Defaults(NamedTuple):
 
 _DEFAULTS = {
     "skipgram": _Defaults(negatives=5, shared_negatives=16, subsample=1e-4),
+    "fasttext": _Defaults(negatives=10, shared_negatives=24, subsample=1e-4),
     "cbow": _Defaults(negatives=10, shared_negatives=24, subsample=7e-5),
 }
 _LEARNING_RATES = {"sgd": 0.05, "adagrad": 0.2, "adam": 0.01}
@@ -34,12 +41,86 @@ _STEP_TOKENS = {"cpu": 2048, "gpu": 65_536, "tpu": 65_536}
 _TUNED_WORDS = 85e6
 _MIN_STEPS_PER_EPOCH = 128
 _MIN_SUBSAMPLED_COUNT = 600
-_ROUND_LENGTH = 1 << 20
+ROUND_LENGTH = 1 << 20
 _MIN_STEPS_PER_ROUND = 64
-_MIN_ROWS_TO_CENTER = 100  # The mean of fewer rows is largely their own meaning.
+_USUAL_NORM = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run over blocks, from which either back end can be built."""
+
+    inputs: Inputs
+    config: TrainConfig  # With every open value chosen.
+    rounds: Rounds
+    plan: BlockPlan
+    kept: np.ndarray  # How often an epoch has each token, after subsampling.
+    scale: float  # Of the centres while they train, to those that are stored.
+    mean: np.ndarray | None  # What the stored centres lack, if a warm start fixed that.
+
+    def job(self, stepper: Stepper) -> Job:
+        untrained_loss = (1 + self.plan.negatives) * math.log(2)
+        return Job(
+            self.config, stepper, self.rounds.per_epoch, 5 * untrained_loss,
+            self.initial, self.model_arrays,
+        )  # fmt: skip
+
+    def kernel(self) -> "KernelStepper":
+        from tokenembed.kernel.stepper import KernelStepper
+
+        inputs = self.inputs
+        return KernelStepper(self.plan, self.rounds, self.config, inputs.pool, inputs.threads)
+
+    def learner(self) -> "Learner":
+        from tokenembed.models import word2vec
+        from tokenembed.models.blocks import sample_blocks
+        from tokenembed.training.jax_stepper import table_learner
+
+        plan = self.plan
+        return table_learner(
+            self.config,
+            objective=(word2vec.cbow if plan.is_cbow else word2vec.skipgram)(plan.negatives),
+            damping=plan.damping,
+            total_steps=len(self.rounds) * plan.shape.steps,
+            batches=functools.partial(sample_blocks, shape=plan.shape),
+            constants=plan.sampling,
+        )
+
+    def on_jax(self, learner: "Learner") -> Stepper:
+        from tokenembed.training.jax_stepper import JaxStepper
+
+        return JaxStepper(self.config, learner, self.rounds.read)
+
+    def initial(self) -> Arrays:
+        table, warm = random_table(len(self.kept), self.config, 2), self.inputs.warm
+        tables = {"input": table, "output": np.zeros_like(table)}
+        if warm:
+            center, context = _roles(self.config)
+            tables[center] += (warm.vectors + self.mean) * self.scale
+            warm.fill(tables[center], (warm.vectors + self.mean) * self.scale)
+            known = _known_contexts(warm, self.config)
+            tables[context][known.any(1)] = known[known.any(1)] / self.scale
+        return tables
+
+    def model_arrays(self, tables: Arrays) -> Arrays:
+        """A token's vector is its row as a centre, less the mean that all those rows share.
+
+        For CBOW that is the output table, which answers more analogies than the input table does.
+        """
+        center, context = (tables[name] for name in _roles(self.config))
+        if self.mean is None:
+            mean = shared_mean(center)
+            return {"embeddings": center - mean, "mean": mean, "context": context}
+        embeddings = center / self.scale - self.mean
+        return {"embeddings": embeddings, "mean": self.mean, "context": context * self.scale}
 
 
 def set_up(inputs: Inputs) -> Job:
+    run = plan_run(inputs)
+    return run.job(run.kernel() if run.config.backend == "kernel" else run.on_jax(run.learner()))
+
+
+def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     counts = np.array(inputs.vocabulary.counts, np.float64)
     config = _with_defaults(inputs.config, counts.sum())
     assert config.subsample is not None and config.step_tokens and config.negatives
@@ -51,30 +132,29 @@ def set_up(inputs: Inputs) -> Job:
 
     keep = sampling.keep_probabilities(counts, config.subsample)
     noise = sampling.noise_probabilities(counts)
-    round_length = max(_ROUND_LENGTH, _MIN_STEPS_PER_ROUND * config.step_tokens)
-    rounds = Rounds(inputs.corpus, config.epochs, round_length, config.seed)
+    if round_length is None:
+        round_length = max(ROUND_LENGTH, _MIN_STEPS_PER_ROUND * config.step_tokens)
+    rounds = Rounds(inputs.corpus, config.epochs, math.ceil(round_length), config.seed)
     blocks = math.ceil(config.step_tokens / BLOCK_LENGTH / config.devices) * config.devices
     slots = 2 * (BLOCK_LENGTH + config.window) + config.shared_negatives
     require_memory(config, 2 * len(counts) * config.d_model, 3 * blocks * slots * config.d_model)
     steps = math.ceil(rounds.capacity(keep) / (blocks * BLOCK_LENGTH))
     step_tokens = min(blocks * BLOCK_LENGTH, counts @ keep)
+    damping = _damping(config, step_tokens * counts * keep / (counts @ keep), step_tokens * noise)
+    scale, mean = 1.0, None
+    if warm := inputs.warm:
+        scale, mean = _frame(warm, config)
+        paces = warm.pace, np.where(_known_contexts(warm, config).any(1), warm.pace, 1)
+        for table, pace in zip(_roles(config), paces, strict=True):
+            damping[table].gain[:] *= pace
     plan = BlockPlan(
         shape=BlockShape(steps, blocks, config.window, config.shared_negatives),
         is_cbow=config.model == "cbow",
         negatives=config.negatives,
         sampling=sampling.sampling_tables(keep, noise),
-        damping=_damping(
-            config, step_tokens * counts * keep / (counts @ keep), step_tokens * noise
-        ),
+        damping=damping,
     )
-    return Job(
-        config=config,
-        stepper=_stepper(plan, rounds, config, inputs),
-        rounds_per_epoch=rounds.per_epoch,
-        loss_limit=5 * (1 + config.negatives) * math.log(2),  # Five times an untrained model's.
-        initial=functools.partial(_initial_tables, len(counts), config),
-        finish=functools.partial(_model_arrays, is_cbow=plan.is_cbow),
-    )
+    return Run(inputs, config, rounds, plan, counts * keep, scale, mean)
 
 
 def _with_defaults(config: TrainConfig, tokens: float) -> TrainConfig:
@@ -82,17 +162,15 @@ def _with_defaults(config: TrainConfig, tokens: float) -> TrainConfig:
     fitting_step = 2 ** int(math.log2(max(tokens / _MIN_STEPS_PER_EPOCH, BLOCK_LENGTH)))
     shortness = min(max((_TUNED_WORDS / (tokens * config.epochs)) ** 0.3, 1), 3)
     rate = _LEARNING_RATES[config.optimizer] * shortness
-    if config.model == "skipgram" and config.optimizer == "sgd":
+    if config.model != "cbow" and config.optimizer == "sgd":
         rate *= min(6 / (config.window + 1), 1) ** 0.75  # A wider window sums more pairs.
-    defaults = {
-        "negatives": tuned.negatives,
-        "shared_negatives": max(tuned.shared_negatives, 4 * math.ceil((config.negatives or 0) / 2)),
-        "subsample": min(max(tuned.subsample, _MIN_SUBSAMPLED_COUNT / tokens), 1),
-        "learning_rate": round(rate, 3),
-        "step_tokens": min(_STEP_TOKENS[config.platform], fitting_step),
-    }
-    open_values = {name: value for name, value in defaults.items() if getattr(config, name) is None}
-    return dataclasses.replace(config, **open_values)
+    return config.with_defaults(
+        negatives=tuned.negatives,
+        shared_negatives=max(tuned.shared_negatives, 4 * math.ceil((config.negatives or 0) / 2)),
+        subsample=min(max(tuned.subsample, _MIN_SUBSAMPLED_COUNT / tokens), 1),
+        learning_rate=round(rate, 3),
+        step_tokens=min(_STEP_TOKENS[config.platform], fitting_step),
+    )
 
 
 def _damping(config: TrainConfig, seen: np.ndarray, drawn: np.ndarray) -> dict[str, Damping]:
@@ -109,42 +187,23 @@ def _damping(config: TrainConfig, seen: np.ndarray, drawn: np.ndarray) -> dict[s
     }
 
 
-def _initial_tables(vocab_size: int, config: TrainConfig) -> Arrays:
-    shape = (vocab_size, config.d_model)
-    table = np.random.default_rng([config.seed, 2]).random(shape, np.float32)
-    table -= 0.5
-    table /= math.sqrt(config.d_model)
-    return {"input": table, "output": np.zeros(shape, np.float32)}
+def _roles(config: TrainConfig) -> tuple[str, str]:
+    """The table of centres, and that of contexts."""
+    return ("output", "input") if config.model == "cbow" else ("input", "output")
 
 
-def _model_arrays(tables: Arrays, is_cbow: bool) -> Arrays:
-    """A token's vector is its row as a centre, less the mean that all those rows share.
-
-    For CBOW that is the output table, which answers more analogies than the input table does.
-    """
-    center, context = ("output", "input") if is_cbow else ("input", "output")
-    mean = tables[center].mean(0, dtype=np.float64).astype(np.float32)
-    mean *= len(tables[center]) >= _MIN_ROWS_TO_CENTER
-    return {"embeddings": tables[center] - mean, "mean": mean, "context": tables[context]}
+def _known_contexts(warm: WarmStart, config: TrainConfig) -> np.ndarray:
+    return warm.aligned("context") * same_tables(warm, config.model)
 
 
-def _stepper(plan: BlockPlan, rounds: Rounds, config: TrainConfig, inputs: Inputs) -> Stepper:
-    # Each back end is imported only if chosen: JAX takes seconds to start.
-    if config.backend == "kernel":
-        from tokenembed.kernel.stepper import KernelStepper
-
-        return KernelStepper(plan, rounds, config, inputs.pool, inputs.threads)
-
-    from tokenembed.models import word2vec
-    from tokenembed.models.blocks import sample_blocks
-    from tokenembed.training.jax_stepper import JaxStepper
-
-    return JaxStepper(
-        config,
-        objective=(word2vec.cbow if plan.is_cbow else word2vec.skipgram)(plan.negatives),
-        damping=plan.damping,
-        total_steps=len(rounds) * plan.shape.steps,
-        read=rounds.read,
-        batches=functools.partial(sample_blocks, shape=plan.shape),
-        constants=plan.sampling,
-    )
+def _frame(warm: WarmStart, config: TrainConfig) -> tuple[float, np.ndarray]:
+    """The scale and the shift that make the source's vectors centres that train well."""
+    vectors, contexts = warm.vectors[warm.is_seeded], _known_contexts(warm, config)
+    if contexts.any():
+        mean = warm.source.other_arrays.get("mean", np.zeros_like(vectors[0]))
+        balance = math.sqrt(typical_norm(contexts[contexts.any(1)]) * typical_norm(vectors))
+        return warm.scale_to(balance), mean
+    # Scores have no bias, so centres need a shared part. It goes where they differ least.
+    least_used = np.linalg.eigh(vectors.T.astype(np.float64) @ vectors).eigenvectors[:, 0]
+    mean = least_used * typical_norm(vectors) - shared_mean(vectors)
+    return warm.scale_to(_USUAL_NORM), mean.astype(np.float32)

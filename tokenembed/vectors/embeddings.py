@@ -11,7 +11,7 @@ from tokenembed.files import PathLike
 from tokenembed.formats.model_folder import write_model
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.formats.vector_files import export_vectors, read_vectors
-from tokenembed.reporting import logger
+from tokenembed.reporting import counted, logger
 from tokenembed.text.splitters import normalize_token, split_spaces, split_words
 from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.basics import cosine, inverse_norms, top_indices, unit_vectors
@@ -33,7 +33,7 @@ class Embeddings(StoredVectors):
         write_model(self, path, overwrite)
 
     def export(self, path: PathLike, format: str = "word2vec", overwrite: bool = False) -> None:
-        """Writes word2vec, word2vec_binary, glove, npz, projector or model2vec."""
+        """Writes word2vec, word2vec_binary, glove, fasttext, npz, projector or model2vec."""
         export_vectors(self, path, format, overwrite)
 
     @property
@@ -62,12 +62,10 @@ class Embeddings(StoredVectors):
         """The row of a word that is one token. Of several spellings, it is the most frequent."""
         exact = self._rows.get(word)
         if self.tokenizer is None:
-            return (
-                self._folded_rows.get(normalize_token(word, lowercase=True))
-                if exact is None
-                else exact
-            )
-        if exact is not None and "bpe" not in self.tokenizer.kind:
+            if exact is not None or self.subwords is not None:  # fastText composes another case.
+                return exact
+            return self._folded_rows.get(normalize_token(word, lowercase=True))
+        if exact is not None and not self.tokenizer.splits_words:
             return exact
         rows = [self._rows.get(tokens[0]) for tokens in self._spellings(word) if len(tokens) == 1]
         return min((row for row in (exact, *rows) if row is not None), default=None)
@@ -110,6 +108,8 @@ class Embeddings(StoredVectors):
         if self.tokenizer is not None:
             lines = text.replace("\r\n", "\n").split("\n")  # Line ends are no tokens in a corpus.
             return [token for line in lines for token in self.tokenizer.tokenize(line)]
+        if self.subwords is not None:
+            return split_spaces(text)
         parts = ([part] if part in self else split_words(part) for part in split_spaces(text))
         return [token for tokens in parts for token in tokens]
 
@@ -123,11 +123,31 @@ class Embeddings(StoredVectors):
         if unknown not in ("error", "skip", "zero"):
             raise UsageError(f"unknown={unknown!r}: choose error, skip or zero.")
         tokens = self.tokenize(text)
+        matrix, is_found = self.look_up(tokens)
+        if unknown == "error" and not is_found.all():
+            raise unknown_token_error(tokens[is_found.argmin()], self.tokens)
+        if composed := [
+            t for t, found in zip(tokens, is_found, strict=True) if found and t not in self
+        ]:
+            logger.info(
+                f"Composed {counted(len(composed), 'unseen token')} from n-grams: {composed[:20]}"
+            )
+        return matrix[is_found] if unknown == "skip" else matrix
+
+    def look_up(self, tokens: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Each token's row, else the mean of its n-grams, else zeros; and whether it had either."""
         rows = self.rows_of(tokens)
-        if unknown == "error" and (rows < 0).any():
-            raise unknown_token_error(tokens[rows.argmin()], self.tokens)
-        matrix = np.where(rows[:, None] < 0, np.float32(0), self.matrix[rows])
-        return matrix[rows >= 0] if unknown == "skip" else matrix
+        matrix, unseen = self.matrix[rows], np.flatnonzero(rows < 0)
+        can_compose = self.subwords is not None and len(unseen)
+        matrix[unseen] = self.subwords.compose([tokens[i] for i in unseen]) if can_compose else 0  # type: ignore[union-attr]
+        return matrix, (rows >= 0) | matrix.any(1)
+
+    def is_composed(self, word: str) -> bool:
+        """Whether a word's vector comes from its character n-grams, as it was never seen."""
+        tokens = self.tokenize(word)
+        return word not in self and bool(
+            (self.look_up(tokens)[1] & (self.rows_of(tokens) < 0)).any()
+        )
 
     def _query(self, word: str) -> tuple[np.ndarray, list[int]]:
         """A word's vector, and the rows that it was made from."""
@@ -140,9 +160,13 @@ class Embeddings(StoredVectors):
         spellings = sorted(self._spellings(word), key=len)
         for tokens in spellings:
             rows = self.rows_of(tokens)
-            if len(rows) and (rows >= 0).all():
-                logger.info(f"{word!r} is not one token, so it is the mean of {tokens}.")
-                return self.matrix[rows].mean(0), rows.tolist()
+            matrix, is_found = self.look_up(tokens)
+            if len(rows) and is_found.all():
+                if len(tokens) > 1:
+                    logger.info(f"{word!r} is not one token, so it is the mean of {tokens}.")
+                for i in np.flatnonzero(rows < 0):
+                    logger.info(f"{tokens[i]!r} is unseen, so it is composed from its n-grams.")
+                return matrix.mean(0), rows[rows >= 0].tolist()
         is_one_token = spellings and len(spellings[0]) == 1
         raise unknown_token_error(spellings[0][0] if is_one_token else word, self.tokens)
 

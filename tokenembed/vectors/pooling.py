@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -31,21 +32,20 @@ def pool_lines(
 ) -> Iterator[np.ndarray]:
     """The weighted mean of each line's known tokens, (d_model,), or zeros if it has none."""
     weights = token_weights(vectors, pooling)
-    seen = unknown = empty = 0
+    tally: Counter[str] = Counter()
     for line in lines:
-        rows = vectors.rows_of(vectors.tokenize(line))
-        known = rows[rows >= 0]
-        seen, unknown, empty = (
-            seen + len(rows),
-            unknown + len(rows) - len(known),
-            empty + (not len(known)),
-        )
-        if len(known) > len(vectors):  # Memory must not follow a line's length times d_model.
-            known, repeats = np.unique(known, return_counts=True)
-            line_weights = weights[known] * repeats.astype(np.float32)
-        else:
-            line_weights = weights[known]
-        yield line_weights @ vectors.matrix[known] / (line_weights.sum() or 1)
+        repeats = Counter(vectors.tokenize(line))  # Memory must not follow a line's length.
+        tokens, counts = list(repeats), np.fromiter(repeats.values(), np.int64)
+        rows, (matrix, is_found) = vectors.rows_of(tokens), vectors.look_up(tokens)
+        line_weights = np.where(rows < 0, is_found, weights[rows]) * counts.astype(np.float32)
+        tally["seen"] += repeats.total()
+        tally["unknown"] += int(counts @ ~is_found)
+        tally["composed"] += int(counts @ (is_found & (rows < 0)))
+        tally["empty"] += not is_found.any()
+        yield line_weights @ matrix / (line_weights.sum() or 1)
+    seen, unknown, composed, empty = (tally[k] for k in ("seen", "unknown", "composed", "empty"))
+    if composed:
+        logger.info(f"Composed {composed:,} unseen of {counted(seen, 'token')} from n-grams.")
     if unknown:
         logger.info(f"Skipped {unknown:,} unknown of {counted(seen, 'token')}.")
     if empty:
@@ -56,7 +56,7 @@ def nearest_lines(
     vectors: Embeddings, query: str, lines: Iterable[str], top_k: int = 10, pooling: str = "mean"
 ) -> list[tuple[int, str, float]]:
     """The line number, text and cosine of the best lines, in one pass."""
-    if not (vectors.rows_of(vectors.tokenize(query)) >= 0).any():
+    if not vectors.look_up(vectors.tokenize(query))[1].any():
         raise InputError(f"No token of {query!r} is in the vocabulary. Try other words.")
     (target,) = pool_lines(vectors, [query], pooling)
     texts, to_pool = itertools.tee(lines)

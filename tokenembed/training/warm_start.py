@@ -1,0 +1,176 @@
+"""Going on from existing vectors.
+
+Only the corpus's tokens are trained, in a table of their own. They are merged back at the end, so
+a large source costs no training time, and its other rows keep their bits.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tokenembed.config import TokenizerConfig, TrainConfig
+from tokenembed.data.decoding import read_lines
+from tokenembed.errors import InputError, UsageError
+from tokenembed.files import json_bytes
+from tokenembed.reporting import counted, logger
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.training.tables import typical_norm
+from tokenembed.training.tokenizing import with_tokens
+from tokenembed.vectors.basics import cosine, top_indices
+from tokenembed.vectors.embeddings import Embeddings
+
+_REPORTED_WORDS = 20
+_ROW_ARRAYS = ("context", "biases")
+
+
+def following(config: TrainConfig, source: Embeddings) -> TrainConfig:
+    """The source sets the length of the vectors, and the n-grams if it has some."""
+    if config.d_model not in (source.d_model, TrainConfig().d_model):
+        raise UsageError(
+            f"--d_model={config.d_model}, but {config.init_from} has vectors of "
+            f"{source.d_model} numbers. Drop --d_model."
+        )
+    config = dataclasses.replace(config, d_model=source.d_model)
+    if source.subwords is None or config.model != "fasttext":
+        return config
+    min_n, max_n, buckets = source.subwords.scheme
+    return dataclasses.replace(config, min_ngram=max(min_n, 1), max_ngram=max_n, buckets=buckets)
+
+
+def inherited_tokenizer(config: TrainConfig, source: Embeddings | None) -> Tokenizer | None:
+    """The source's, open to new words, unless a flag says how to tokenize."""
+    given = TokenizerConfig(**config.values_of(TokenizerConfig) | {"vocab_size": None})
+    is_default = given.result_values() == TokenizerConfig().result_values()
+    if source is None or source.tokenizer is None or not is_default:
+        return None
+    return source.tokenizer.with_vocabulary(None)
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """The source as the corpus sees it. Each array has an entry for each of the corpus's tokens."""
+
+    source: Embeddings
+    rows: np.ndarray  # In the source, or -1 for a new token.
+    vectors: np.ndarray  # Where each starts: zeros if the source says nothing of it.
+    pace: np.ndarray  # Its share of the learning rate: 0 if it is frozen.
+
+    @property
+    def model(self) -> str | None:
+        return self.source.info.get("config", {}).get("model")
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json_bytes(self.source.tokens, None))
+        for array in (self.vectors, self.pace, self.aligned("context")):
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    def aligned(self, name: str) -> np.ndarray:
+        """The rows of one of the source's other tables: zeros where it has none."""
+        table = self.source.other_arrays.get(name)
+        if table is None:
+            return np.zeros_like(self.vectors)
+        return np.where(self.rows[:, None] < 0, np.float32(0), table[self.rows])
+
+    @property
+    def is_seeded(self) -> np.ndarray:
+        return self.vectors.any(1)
+
+    def fill(self, table: np.ndarray, values: np.ndarray) -> None:
+        table[self.is_seeded] = values[self.is_seeded]
+
+    def scale_to(self, norm: float) -> float:
+        """The power of two, so that it costs no bits, that brings the vectors near a length."""
+        return 2.0 ** round(math.log2(norm / typical_norm(self.vectors[self.is_seeded])))
+
+
+def warm_start(source: Embeddings, tokens: tuple[str, ...], config: TrainConfig) -> WarmStart:
+    ids = dict(zip(source.tokens, range(len(source)), strict=True))
+    rows = np.array([ids.get(token, -1) for token in tokens])
+    vectors = source.matrix[rows]
+    new = np.flatnonzero(rows < 0)
+    vectors[new] = source.subwords.compose([tokens[i] for i in new]) if source.subwords else 0
+    if source.tokenizer is None:  # `paris` starts where a cased file has `Paris`.
+        for i in new:
+            if (row := source.row(tokens[i])) is not None:
+                vectors[i] = source.matrix[row]
+    if not vectors.any():
+        raise InputError(
+            f"{config.init_from} has none of the corpus's tokens. "
+            "Check its language and --tokenizer."
+        )
+    is_frozen = _frozen_rows(source, config)[rows]
+    pace = np.where(rows < 0, 1, np.where(is_frozen, 0, config.old_rate)).astype(np.float32)
+    logger.info(
+        f"Of the corpus's tokens, {config.init_from} has {len(rows) - len(new):,}, "
+        f"of which {(pace == 0).sum():,} are frozen. {len(new):,} are new."
+    )
+    return WarmStart(source, rows, vectors, pace)
+
+
+def _frozen_rows(source: Embeddings, config: TrainConfig) -> np.ndarray:
+    is_frozen = np.full(len(source), (config.freeze or "").lower() == "all")
+    if not config.freeze or is_frozen.all():
+        return is_frozen
+    words = [line.strip() for line in read_lines(config.freeze, config.encoding) if line.strip()]
+    rows = {word: source.row(word) for word in words}
+    unknown = [word for word, row in rows.items() if row is None]
+    if len(unknown) == len(rows):
+        raise InputError(
+            f"{config.freeze}: none of its lines is a token of {config.init_from}. "
+            "List one word on each line."
+        )
+    if unknown:
+        logger.warning(
+            f"{config.freeze}: skipped {counted(len(unknown), 'line')} that "
+            f"{config.init_from} has no token for: {unknown[:10]}"
+        )
+    is_frozen[[row for row in rows.values() if row is not None]] = True
+    return is_frozen
+
+
+def merged(warm: WarmStart, trained: Embeddings, model: str) -> Embeddings:
+    """The source's tokens under their old IDs, then the new ones."""
+    source, is_new = warm.source, warm.rows < 0
+    places = np.where(is_new, len(source) + is_new.cumsum() - 1, warm.rows)
+    tokens = source.tokens + [trained.tokens[i] for i in np.flatnonzero(is_new)]
+
+    def grown(old: np.ndarray | None, rows: np.ndarray, is_written: np.ndarray) -> np.ndarray:
+        table = np.zeros((len(tokens), *rows.shape[1:]), rows.dtype)
+        if old is not None:
+            table[: len(source)] = old
+        table[places[is_written]] = rows[is_written]
+        return table
+
+    everyone = np.ones(len(places), bool)
+    arrays = dict(trained.other_arrays)
+    for name in arrays.keys() & _ROW_ARRAYS:
+        old = source.other_arrays.get(name) if same_tables(warm, model) else None
+        arrays[name] = grown(old, arrays[name], everyone)
+    assert trained.counts is not None and trained.tokenizer is not None
+    counts = None
+    if source.counts is not None:
+        counts = grown(None, trained.counts, everyone)
+        counts[: len(source)] += source.counts
+    matrix = grown(source.matrix, trained.matrix, warm.pace > 0)
+    tokenizer = with_tokens(trained.tokenizer, tokens)
+    return Embeddings(tokens, matrix, tokenizer, counts, arrays)
+
+
+def same_tables(warm: WarmStart, model: str) -> bool:
+    """Whether the source's context table means what this model's does."""
+    return {warm.model or "fasttext", model} <= {"skipgram", "fasttext"} or warm.model == model
+
+
+def changes(warm: WarmStart, adapted: Embeddings) -> dict[str, object]:
+    """How many tokens were added, and the old ones whose direction changed most."""
+    rows = warm.rows[(warm.rows >= 0) & (warm.pace > 0) & warm.is_seeded]
+    cosines = cosine(warm.source.matrix[rows], adapted.matrix[rows])
+    most = top_indices(-cosines, _REPORTED_WORDS)
+    moved = {adapted.tokens[rows[i]]: round(float(cosines[i]), 4) for i in most}
+    return {"new_tokens": len(adapted) - len(warm.source), "moved_most": moved}
