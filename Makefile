@@ -1,19 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/.installed
 	$(BIN)/python launch.py
 
-# SHARED=FOLDER adds the tests on real data.
+# SHARED=FOLDER adds the tests on real data. The explorer's tests run if Chromium is on the PATH,
+# and BROWSER_TESTS=1 makes it an error that it is not.
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest -q $(if $(SHARED),--shared=$(SHARED))
+	$(BIN)/python -m pytest -q $(if $(SHARED),--shared=$(SHARED)) $(if $(BROWSER_TESTS),--browser)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.installed
+	$(BIN)/python docs/write_reference.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

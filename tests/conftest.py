@@ -25,6 +25,7 @@ settings.load_profile("quick")
 
 def pytest_addoption(parser):
     parser.addoption("--shared", help="The folder whose data/ holds real corpora and vector files.")
+    parser.addoption("--browser", action="store_true", help="Fail, not skip, without Chromium.")
 
 
 @pytest.fixture(scope="session")

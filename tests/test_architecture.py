@@ -9,10 +9,10 @@ import tokenembed
 
 LAYERS = [
     "errors", "reporting", "parallel", "files", "options", "config", "intrinsics", "jit",
-    "text", "data", "formats", "vectors", "analysis", "kernel",
-    "models", "training", "sweeps", "cli",
+    "text", "data", "formats", "vectors", "analysis", "pictures", "kernel",
+    "models", "contextual", "training", "sweeps", "cli",
 ]  # fmt: skip
-PEERS = {"gensim", "tokenizers", "tiktoken", "model2vec", "pickle"}
+PEERS = {"gensim", "tokenizers", "tiktoken", "model2vec", "pickle", "torch", "transformers"}
 PACKAGE = Path(tokenembed.__file__).parent
 
 

@@ -1,23 +1,69 @@
-"""The manual's Python examples run. PyTorch's and spaCy's do if those are installed."""
+"""The manual's examples run. PyTorch's and spaCy's do if those are installed."""
 
 import re
+import runpy
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-DOCS = Path(__file__).parents[1] / "docs"
+from tokenembed.cli.flags import parse
+from tokenembed.cli.main import COMMANDS, find_command
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
 def examples(page):
-    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
+    return [code for language, code in blocks(page) if language == "python"]
 
 
-def test_the_python_page(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def commands(code):
+    return code.replace("\\\n", "").splitlines()
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "tutorial.ja.md", "python.md", "gensim.md"])
+def test_pages_run_from_top_to_bottom(page, cli):
     names = {}
-    exec("\n".join(examples("python.md")), names)
-    assert {"vectors", "tokenizer", "state"} <= names.keys()
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, names)
+        for line in commands(code) if language == "sh" else ():
+            program, *arguments = shlex.split(line, comments=True)
+            if program == "tokenembed":
+                ran = cli(*arguments)
+                assert ran.code == 0 and "Warning" not in ran.err, ran
+            else:
+                subprocess.run(line, shell=True, check=True)
+    assert "vectors" in names
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_parse(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / (target or page.name)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+    for code in (code for language, code in blocks(page) if language == "sh"):
+        for program, *arguments in (shlex.split(line, comments=True) for line in commands(code)):
+            if program == "tokenembed" and "--help" not in arguments:
+                name = arguments.pop(0) if arguments[0] in COMMANDS else "train"
+                parse(find_command(name), name, arguments)
+
+
+def test_the_reference_is_current():
+    for name, text in runpy.run_path(str(DOCS / "write_reference.py"))["pages"]().items():
+        assert (DOCS / name).read_text("utf-8") == text, "Run make docs."
 
 
 @pytest.mark.parametrize("library", ["jax", "torch", "spacy"])

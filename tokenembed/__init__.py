@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "ContextualEmbeddings": "contextual.model",
     "Embeddings": "vectors.embeddings",
     "ReadConfig": "config",
     "SweepConfig": "sweeps.grid",
@@ -17,7 +18,7 @@ _HOMES = {
     "TokenizerConfig": "config",
     "TrainConfig": "config",
     "evaluate": "analysis.evaluation",
-    "load": "vectors.embeddings",
+    "load": "contextual.model",
     "load_tokenizer": "formats.tokenizer_files",
     "save_tokenizer": "formats.tokenizer_files",
     "sweep": "sweeps.runner",
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from tokenembed.config import ReadConfig as ReadConfig
     from tokenembed.config import TokenizerConfig as TokenizerConfig
     from tokenembed.config import TrainConfig as TrainConfig
+    from tokenembed.contextual.model import ContextualEmbeddings as ContextualEmbeddings
+    from tokenembed.contextual.model import load as load
     from tokenembed.errors import TokenembedError as TokenembedError
     from tokenembed.formats.tokenizer_files import load_tokenizer as load_tokenizer
     from tokenembed.formats.tokenizer_files import save_tokenizer as save_tokenizer
@@ -40,7 +43,6 @@ if TYPE_CHECKING:
     from tokenembed.training.run import train as train
     from tokenembed.training.tokenizing import train_tokenizer as train_tokenizer
     from tokenembed.vectors.embeddings import Embeddings as Embeddings
-    from tokenembed.vectors.embeddings import load as load
 
 
 def __getattr__(name: str) -> Any:

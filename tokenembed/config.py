@@ -112,7 +112,9 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         None, "Noise tokens for each prediction. By default, tuned by model.", within=(1, 1000)
     )
     shared_negatives: int | None = option(
-        None, "Noise tokens drawn for each block of 16 centres; a multiple of 4.", within=(4, 4096)
+        None,
+        "Noise tokens for each 16 centres, or each step of an encoder; a multiple of 4.",
+        within=(4, 4096),
     )
     subsample: float | None = option(
         None,
@@ -124,7 +126,11 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         "Rate of the first step. By default, tuned by model and optimizer.",
         within=(1e-12, 1e12),
     )
-    optimizer: str = option("sgd", "Applied to touched rows.", choices=("sgd", "adagrad", "adam"))
+    optimizer: str = option(
+        "sgd",
+        "For static vectors. ELMo, BERT and GPT always use AdamW.",
+        choices=("sgd", "adagrad", "adam"),
+    )
     schedule: str = option(
         "linear", "How the rate falls.", choices=("linear", "cosine", "constant")
     )
@@ -140,7 +146,7 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
     layers: int = option(2, "ELMo, BERT and GPT: their depth.", within=(1, 128))
     heads: int | None = option(
         None,
-        "BERT and GPT: attention heads. By default, one for about 32 numbers.",
+        "BERT and GPT: attention heads. By default, one for 25 numbers or more.",
         within=(1, 256),
     )
     context_length: int = option(
@@ -154,7 +160,9 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         None, "Rows of --init_from to keep as they are: `all`, or a file with a word on each line."
     )
     holdout: float = option(
-        0.0, "Share of the corpus to keep out of training, for scoring.", within=(0, 0.5)
+        0.0,
+        "Share of the corpus kept out of training, to score. For an encoder, 0 means 0.05.",
+        within=(0, 0.5),
     )
     seed: int = option(0, "The only source of chance.", within=(0, 2**63 - 1))
     benchmarks: str = option(

@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 logger = logging.getLogger("tokenembed")
+CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Advance = Callable[[float], None]
 Listener = Callable[[str, str, float | None, float], contextlib.AbstractContextManager[Advance]]
@@ -29,6 +31,16 @@ def progress(
 def counted(count: int, noun: str) -> str:
     """`1 line`, `2,000 lines`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """With escapes for the characters that would steer a terminal, or spoil a file."""
+    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shown(token: str) -> str:
+    """A token, in quotes if its ends would be invisible."""
+    return token if token and token == token.strip() else f"'{token}'"
 
 
 def cell_text(value: object) -> str:

@@ -1,9 +1,9 @@
 """Training beside the peers, one after the other on the same corpus and cores.
 
-We are timed as a whole command, from raw text to the saved model. The peers get text that is already
-split, and all cores. Of gensim, which gets `corpus_file`, only the training call is timed. With
---tokenizer=sudachi, a peer's time includes SudachiPy's. fastText's and GloVe's programs must be on
-the PATH.
+We are timed as a whole command, from raw text to the saved model. The peers get text that is
+already split, and all cores. Of gensim, which gets `corpus_file`, only the training call is timed.
+With --tokenizer=sudachi, a peer's time includes SudachiPy's. fastText's and GloVe's programs must be
+on the PATH.
 """
 
 import tempfile

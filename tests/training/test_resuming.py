@@ -30,7 +30,7 @@ def contents(folder):
 def interrupt(corpus, config, folder, monkeypatch, number=signal.SIGTERM):
     def write_then_signal(checkpoint, path):
         write_checkpoint(checkpoint, path)
-        if checkpoint.rounds_done == 2:
+        if checkpoint.rounds_done == checkpoint.rounds // 2 - 1:
             os.kill(os.getpid(), number)
 
     with monkeypatch.context() as patch, pytest.raises(Interrupted, match="50%"):
@@ -38,11 +38,21 @@ def interrupt(corpus, config, folder, monkeypatch, number=signal.SIGTERM):
         te.train(corpus, config, folder)
 
 
-@pytest.mark.parametrize("optimizer, number", [("sgd", signal.SIGINT), ("adam", signal.SIGTERM)])
+@pytest.mark.parametrize(
+    "changes, number",
+    [
+        ({}, signal.SIGINT),
+        ({"optimizer": "adam"}, signal.SIGTERM),
+        ({"model": "fasttext"}, signal.SIGTERM),
+        ({"model": "glove"}, signal.SIGTERM),
+        ({"model": "bert", "layers": 1, "epochs": 2}, signal.SIGTERM),
+    ],
+    ids=str,
+)
 def test_a_signal_saves_and_the_rerun_has_the_same_files(
-    small_corpus, tmp_path, monkeypatch, notes, optimizer, number
+    small_corpus, tmp_path, monkeypatch, notes, changes, number
 ):
-    config = dataclasses.replace(CONFIG, optimizer=optimizer)
+    config = dataclasses.replace(CONFIG, **changes)
     te.train(small_corpus, config, tmp_path / "whole")
     interrupt(small_corpus, config, tmp_path / "parts", monkeypatch, number)
     te.train(small_corpus, config, tmp_path / "parts")

@@ -8,11 +8,13 @@ import numpy as np
 
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
-from tokenembed.cli.queries import RankingFlags, VectorsEncodingFlag
+from tokenembed.cli.queries import LayerFlag, RankingFlags, VectorsEncodingFlag
 from tokenembed.cli.streams import read_input, require_one_input, write_npy
+from tokenembed.contextual.model import ContextualEmbeddings
 from tokenembed.data.decoding import split_lines
+from tokenembed.errors import UsageError
 from tokenembed.options import option
-from tokenembed.reporting import counted, logger, progress
+from tokenembed.reporting import counted, logger, progress, shown
 from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.vectors.pooling import POOLINGS, nearest_lines, pool_lines
@@ -21,16 +23,19 @@ _SHOWN_COLUMNS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbedFlags(OverwriteFlag, VectorsEncodingFlag, RankingFlags):
+class EmbedFlags(OverwriteFlag, LayerFlag, VectorsEncodingFlag, RankingFlags):
     input: str | None = option(
         None, "A text file, or - for standard input. Each line gets a vector."
     )
     output: str | None = option(None, "The .npy file to write.")
     query: str | None = option(None, "List the lines of --input that are nearest to this text.")
     pooling: str = option("mean", "How a line's tokens are weighted.", choices=POOLINGS)
-    unknown: str = option(
-        "skip", "What X does with an unknown token.", choices=("skip", "zero", "error")
+    unknown: str | None = option(
+        None,
+        "What X does with an unknown token. By default skip, but an encoder reads it as rare.",
+        choices=("skip", "zero", "error"),
     )
+    word: str | None = option(None, "Give only this word's vector, in the context of the text.")
 
 
 @command(
@@ -41,6 +46,10 @@ class EmbedFlags(OverwriteFlag, VectorsEncodingFlag, RankingFlags):
 def embed(flags: EmbedFlags, arguments: list[str]) -> None:
     require_one_input(arguments, flags.input)
     vectors = flags.open_vectors(flags.vectors_encoding)
+    if flags.word and flags.input:
+        raise UsageError("--word takes one text, not --input. For a corpus, use senses.")
+    if flags.word or flags.layer is not None:
+        flags.in_context(vectors, "--word" if flags.word else "--layer")
     if not flags.input:
         return _embed_text(flags, vectors, " ".join(arguments))
     if flags.query is not None:
@@ -74,9 +83,7 @@ def show_matrix(tokens: list[str], matrix: np.ndarray) -> None:
     more = ["…"] * (matrix.shape[1] > _SHOWN_COLUMNS)
     is_whole = bool((matrix == matrix.round()).all() and (abs(matrix) < 1e4).all())
     rows = matrix[:, :_SHOWN_COLUMNS].astype(int if is_whole else float).tolist()
-    output.table(
-        [[output.shown(token), *row, *more] for token, row in zip(tokens, rows, strict=True)]
-    )
+    output.table([[shown(token), *row, *more] for token, row in zip(tokens, rows, strict=True)])
 
 
 def kept_tokens(vectors: Embeddings, tokens: list[str], is_kept: np.ndarray) -> list[str]:
@@ -89,10 +96,14 @@ def kept_tokens(vectors: Embeddings, tokens: list[str], is_kept: np.ndarray) -> 
 
 
 def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
-    matrix = vectors.embed(text, flags.unknown)  # type: ignore[arg-type]
-    tokens = vectors.tokenize(text)
-    if len(matrix) < len(tokens):
-        tokens = kept_tokens(vectors, tokens, vectors.look_up(tokens)[1])
+    if flags.word:
+        tokens = [flags.word]
+        matrix = flags.in_context(vectors, "--word").word_vector(text, flags.word)[None]
+    else:
+        usual = "keep" if isinstance(vectors, ContextualEmbeddings) else "skip"
+        tokens, matrix = vectors.tokenize(text), vectors.embed(text, flags.unknown or usual)  # type: ignore[arg-type]
+        if len(matrix) < len(tokens):
+            tokens = kept_tokens(vectors, tokens, vectors.look_up(tokens)[1])
     if flags.output:
         _report(
             flags,

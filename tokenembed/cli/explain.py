@@ -12,6 +12,7 @@ from tokenembed.cli.queries import VectorFlags
 from tokenembed.data.sampling import context_pairs
 from tokenembed.errors import UsageError
 from tokenembed.options import option
+from tokenembed.reporting import shown
 from tokenembed.text.sudachi import SudachiTokenizer
 from tokenembed.vectors.basics import cosine, one_hot, parameter_count, sentence_matrix
 from tokenembed.vectors.embeddings import Embeddings
@@ -73,7 +74,7 @@ def explain(flags: ExplainFlags, arguments: list[str]) -> None:
             {**steps, "pairs": pairs, "parameters": parameters, "context_pairs": contexts}
         )
 
-    names = list(map(output.shown, tokens))
+    names = list(map(shown, tokens))
     _heading("Tokens and their IDs", first=True)
     output.table([names, list(map(str, ids))])
     _heading(
@@ -89,11 +90,11 @@ def explain(flags: ExplainFlags, arguments: list[str]) -> None:
     show_matrix(tokens, matrix)
     if pairs:
         _heading("How alike the rows are")
-        cells = [[*map(output.shown, p["tokens"]), p["dot"], p["cosine"]] for p in pairs]  # type: ignore[call-overload]
+        cells = [[*map(shown, p["tokens"]), p["dot"], p["cosine"]] for p in pairs]  # type: ignore[call-overload]
         output.table(cells, ["", "", "dot", "cosine"])
     if contexts:
         _heading(f"What word2vec learns from, with a window of {flags.window}")
-        output.table([list(map(output.shown, pair)) for pair in contexts], ["centre", "context"])
+        output.table([list(map(shown, pair)) for pair in contexts], ["centre", "context"])
 
 
 def _heading(text: str, first: bool = False) -> None:

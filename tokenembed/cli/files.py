@@ -9,12 +9,13 @@ from tokenembed.cli import output
 from tokenembed.cli.flags import OverwriteFlag, command, required
 from tokenembed.cli.queries import VectorFlags
 from tokenembed.files import open_bytes, require_existing, require_vacant
-from tokenembed.formats import model2vec
+from tokenembed.formats import hub, model2vec
 from tokenembed.formats.checkpoint import CHECKPOINT, read_checkpoint
 from tokenembed.formats.model_folder import MANIFEST, UNFINISHED
 from tokenembed.formats.tokenizer_files import load_tokenizer, starts_like_json
 from tokenembed.formats.vector_files import EXPORTERS
 from tokenembed.options import option
+from tokenembed.reporting import shown
 from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.vectors.basics import parameter_count
 from tokenembed.vectors.embeddings import Embeddings, load
@@ -44,17 +45,9 @@ def export(flags: ExportFlags, arguments: list[str]) -> None:
 
 @command(VectorFlags, "PATH", (0, 1))
 def inspect(flags: VectorFlags, arguments: list[str]) -> None:
-    path = require_existing(
-        arguments[0] if arguments else required(flags.vectors, "vectors", "a path")
+    facts = _facts(
+        arguments[0] if arguments else required(flags.vectors, "vectors", "a path"), flags
     )
-    places = (path / UNFINISHED / CHECKPOINT, path / CHECKPOINT, path.parent / CHECKPOINT)
-    checkpoint = next((p for p in places if p.is_file() and p.is_relative_to(path)), None)
-    if checkpoint and not (path / MANIFEST).exists():
-        facts = _checkpoint_facts(checkpoint)
-    elif _is_tokenizer(path):
-        facts = _tokenizer_facts(path)
-    else:
-        facts = _vector_facts(load(path, flags.limit, flags.encoding))
     if flags.json:
         return output.json_document(facts)
     rows = []
@@ -68,9 +61,21 @@ def inspect(flags: VectorFlags, arguments: list[str]) -> None:
     output.table(rows)
 
 
+def _facts(name: str, flags: VectorFlags) -> dict[str, Any]:
+    if not name.startswith(hub.PREFIX):
+        path = require_existing(name)
+        places = (path / UNFINISHED / CHECKPOINT, path / CHECKPOINT, path.parent / CHECKPOINT)
+        checkpoint = next((p for p in places if p.is_file() and p.is_relative_to(path)), None)
+        if checkpoint and not (path / MANIFEST).exists():
+            return _checkpoint_facts(checkpoint)
+        if _is_tokenizer(path):
+            return _tokenizer_facts(path)
+    return _vector_facts(load(name, flags.limit, flags.encoding))
+
+
 def _text(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return " ".join(output.shown(str(item)) for item in value)
+        return " ".join(shown(str(item)) for item in value)
     return f"{value:,}" if type(value) is int else str(value)
 
 

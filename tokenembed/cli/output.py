@@ -5,7 +5,6 @@ import datetime
 import io
 import json
 import logging
-import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -13,20 +12,9 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from tokenembed.reporting import Advance, cell_text, logger, progress_listener
+from tokenembed.reporting import CONTROLS, Advance, cell_text, logger, printable, progress_listener
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 10
-
-
-def printable(text: str) -> str:
-    """With escapes for the characters that would steer a terminal."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def shown(token: str) -> str:
-    """A token, in quotes if its ends would be invisible."""
-    return token if token and token == token.strip() else f"'{token}'"
 
 
 def note(text: str) -> None:
@@ -39,7 +27,7 @@ def line(text: str = "") -> None:
 
 def json_document(document: Any) -> None:
     text = json.dumps(document, ensure_ascii=False, allow_nan=False)
-    print(_CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    print(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
 def table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> None:

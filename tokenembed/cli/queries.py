@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, JsonFlag, command, required
 from tokenembed.config import EncodingConfig
+from tokenembed.contextual.model import ContextualEmbeddings, load
 from tokenembed.errors import UsageError
 from tokenembed.options import Options, option
-from tokenembed.vectors.embeddings import Embeddings, Ranking, load
+from tokenembed.reporting import shown
+from tokenembed.vectors.embeddings import Embeddings, Ranking
 
 _SIGNS = {"+": 1, "＋": 1, "-": -1, "−": -1, "－": -1, "–": -1}
 
 
 @dataclass(frozen=True, kw_only=True)
 class VectorFlags(JsonFlag, EncodingConfig):
-    vectors: str | None = option(None, "A model folder, or a vector file in any supported format.")
+    vectors: str | None = option(None, "A model folder, a vector file, or hf:OWNER/MODEL.")
     limit: int | None = option(
         None, "Read only this many rows of the vectors.", within=(1, math.inf)
     )
@@ -32,6 +34,22 @@ class VectorsEncodingFlag(Options):
     """For commands that read text too, to which --encoding then applies."""
 
     vectors_encoding: str = option("utf-8-sig", "Encoding of the tokens in a vector file.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerFlag(Options):
+    layer: int | None = option(
+        None, "An encoder's layer: 0 is its input. By default the last, and for ELMo a mix."
+    )
+
+    def in_context(self, vectors: Embeddings, wanted: str) -> ContextualEmbeddings:
+        if not isinstance(vectors, ContextualEmbeddings):
+            raise UsageError(
+                f"{wanted} needs a contextual model, but these vectors are static. Train with "
+                "--model=elmo, bert or gpt, or pass --vectors=hf:google-bert/bert-base-uncased."
+            )
+        vectors.layer = self.layer
+        return vectors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,4 +125,4 @@ def _records(ranking: Ranking) -> list[dict[str, object]]:
 
 
 def _show(title: str, ranking: Ranking) -> None:
-    output.table([[output.shown(token), cosine] for token, cosine in ranking], [title, "cosine"])
+    output.table([[shown(token), cosine] for token, cosine in ranking], [title, "cosine"])

@@ -17,7 +17,7 @@ from tokenembed.errors import UsageError
 from tokenembed.files import require_existing, require_vacant, split_paths
 from tokenembed.formats.tokenizer_files import TIKTOKEN_PATTERNS, save_tokenizer
 from tokenembed.options import option
-from tokenembed.reporting import counted, logger
+from tokenembed.reporting import counted, logger, shown
 from tokenembed.text import unspaced
 from tokenembed.text.bpe import Pair
 from tokenembed.text.bpe_tokenizer import BpeTokenizer
@@ -85,11 +85,9 @@ def train_tokenizer(flags: TrainTokenizerFlags, arguments: list[str]) -> None:
         result = {"output": flags.output, "tokenizer": tokenizer.kind, "vocab_size": size}
         return output.json_document(result | ({"rounds": rounds} if flags.trace else {}))
     for number, traced in enumerate(rounds, 1):
-        counts = ", ".join(
-            f"{output.shown(a)}+{output.shown(b)} {n}" for a, b, n in traced["counts"]
-        )
+        counts = ", ".join(f"{shown(a)}+{shown(b)} {n}" for a, b, n in traced["counts"])
         more = f" and {traced['other_pairs']:,} more" if traced["other_pairs"] else ""
-        output.line(f"Round {number}: {counts}{more} → merge {output.shown(traced['merge'])}")
+        output.line(f"Round {number}: {counts}{more} → merge {shown(traced['merge'])}")
     saved = f" Saved to {flags.output}." if flags.output else ""
     output.line(f"The {tokenizer.kind} vocabulary has {counted(size, 'token')}.{saved}")
 
@@ -137,8 +135,7 @@ def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
     if flags.json:
         return output.json_document({"tokens": tokens, "ids": ids, "offsets": offsets})
     rows = [
-        [output.shown(t), str(i), f"{a}:{b}"]
-        for t, i, (a, b) in zip(tokens, ids, offsets, strict=True)
+        [shown(t), str(i), f"{a}:{b}"] for t, i, (a, b) in zip(tokens, ids, offsets, strict=True)
     ]
     output.table(rows, ["token", "ID", "characters"])
 

@@ -13,7 +13,7 @@ from tokenembed.data.sources import DEMOS
 from tokenembed.files import split_paths
 from tokenembed.formats.model_folder import UNFINISHED
 from tokenembed.options import option
-from tokenembed.reporting import counted
+from tokenembed.reporting import counted, shown
 from tokenembed.vectors.embeddings import Embeddings
 
 _DEMO_QUERIES = {
@@ -62,7 +62,7 @@ def train(flags: TrainFlags, arguments: list[str]) -> None:
     if changes:
         output.line(f"Added {counted(changes['new_tokens'], 'token')}.")
     if moved := changes.get("moved_most"):
-        rows = [[output.shown(token), cosine] for token, cosine in moved.items()]
+        rows = [[shown(token), cosine] for token, cosine in moved.items()]
         output.table(rows[:10], ["moved most", "cosine to before"])
     if answers:
         output.line(

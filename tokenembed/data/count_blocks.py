@@ -1,4 +1,4 @@
-"""Co-occurrence counts as GloVe trains on them: on disk, in blocks of one centre and 16 contexts."""
+"""Co-occurrence counts as GloVe trains on them: on disk, in blocks of a centre and 16 contexts."""
 
 import math
 from collections.abc import Iterable

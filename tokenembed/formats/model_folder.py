@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tokenembed.files import (
     json_bytes,
     json_lines_bytes,
     read_json,
+    require_existing,
     require_version,
     write_file,
 )
@@ -56,7 +58,6 @@ def read_model(folder: Path) -> StoredVectors:
     arrays, _ = read_arrays(folder / _ARRAYS)
     vocabulary = read_json(folder / _VOCABULARY)
     tokenizer = load_tokenizer(folder / _TOKENIZER) if info.pop("has_tokenizer", True) else None
-    lines = list(read_lines(folder / METRICS)) if (folder / METRICS).exists() else []
     try:
         tokens, matrix = vocabulary["tokens"], arrays.pop("embeddings")
         counts = None if vocabulary["counts"] is None else np.array(vocabulary["counts"], np.int64)
@@ -68,7 +69,6 @@ def read_model(folder: Path) -> StoredVectors:
         )
         if len(set(shapes)) > 1 or matrix.dtype != np.float32:
             raise ValueError(f"{len(tokens):,} tokens for {matrix.dtype} vectors of {matrix.shape}")
-        metrics = [json.loads(line) for line in lines if line]
         subwords = None
         if "ngrams" in info:
             scheme = NgramScheme(**info.pop("ngrams"))
@@ -79,4 +79,17 @@ def read_model(folder: Path) -> StoredVectors:
         raise InputError(
             f"{folder}: its files are damaged or mixed up ({error}). Restore them."
         ) from None
-    return StoredVectors(tokens, matrix, tokenizer, counts, arrays, info, metrics, subwords)
+    return StoredVectors(
+        tokens, matrix, tokenizer, counts, arrays, info, read_metrics(folder), subwords
+    )
+
+
+def read_metrics(folder: Path) -> list[dict[str, Any]]:
+    """Of a model, or of a run so far."""
+    path, records = require_existing(folder) / METRICS, []
+    for number, line in enumerate(read_lines(path) if path.exists() else (), 1):
+        try:
+            records += [dict(json.loads(line))] if line.strip() else []
+        except (TypeError, ValueError):
+            raise InputError(f"{path}, line {number}: not a JSON record. Remove it.") from None
+    return records

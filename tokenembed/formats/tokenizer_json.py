@@ -13,6 +13,7 @@ from tokenembed.files import require_version
 from tokenembed.reporting import logger
 from tokenembed.text import sudachi
 from tokenembed.text.bpe_tokenizer import MAX_BPE_TOKENS, BpeTokenizer
+from tokenembed.text.hub_tokenizer import HubTokenizer
 from tokenembed.text.pattern_tokenizer import PATTERNS, PatternTokenizer
 from tokenembed.text.phrases import PhraseTokenizer
 from tokenembed.text.pretokenizer import NAMED_PATTERNS, WHOLE_TEXT_PATTERN, Pretokenizer
@@ -37,6 +38,9 @@ class _Unsupported(Exception):
 def to_document(tokenizer: Tokenizer) -> Json:
     if isinstance(tokenizer, PhraseTokenizer):
         return _phrase_document(tokenizer)
+    if isinstance(tokenizer, HubTokenizer):
+        ours = {"tokenembed": {"version": VERSION, "kind": "hub"}}
+        return tokenizer.document | {"model": tokenizer.document["model"] | ours}
     parts = _bpe_parts(tokenizer) if isinstance(tokenizer, BpeTokenizer) else _word_parts(tokenizer)
     empty = dict.fromkeys(("truncation", "padding", "normalizer", "post_processor", "decoder"))
     return {"version": "1.0", **empty, "added_tokens": [], **parts}
@@ -47,6 +51,8 @@ def from_document(document: Any, name: str) -> Tokenizer:
         model = document["model"]
         if "tokenembed" in model:
             require_version(name, model["tokenembed"]["version"], VERSION)
+            if model["tokenembed"].get("kind") == "hub":
+                return HubTokenizer(document)
         if model.get("type", "BPE") == "BPE":
             return _read_bpe(document)
         if "tokenembed" not in model:

@@ -13,7 +13,16 @@ from tokenembed.config import EncodingConfig
 from tokenembed.data.decoding import BinaryFileError
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike, atomic_file, atomic_folder, open_bytes, require_existing
-from tokenembed.formats import fasttext, model2vec, model_folder, npz, word2vec
+from tokenembed.formats import (
+    encoder_shape,
+    fasttext,
+    hub,
+    model2vec,
+    model_folder,
+    npz,
+    pretrained,
+    word2vec,
+)
 from tokenembed.formats.escaping import escape_tokens
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.reporting import logger
@@ -25,6 +34,8 @@ def read_vectors(
     """The format is told by the content. `limit` keeps the first rows only."""
     if limit is not None and limit < 1:
         raise UsageError(f"--limit={limit}: read at least 1 row.")
+    if isinstance(path, str) and path.startswith(hub.PREFIX):
+        return _first_rows(pretrained.read_from_hub(path.removeprefix(hub.PREFIX)), limit)
     path = require_existing(path)
     if path.name in (model_folder.MANIFEST, "vectors.safetensors", model2vec.ARRAYS):
         path = path.parent
@@ -54,21 +65,28 @@ def read_vectors(
 
 def _read_folder(folder: Path, limit: int | None) -> StoredVectors:
     if (folder / model_folder.MANIFEST).exists():
-        model = model_folder.read_model(folder)
-        if limit is None:
-            return model
-        counts = None if model.counts is None else model.counts[:limit]
-        first_rows = {
-            "tokens": model.tokens[:limit],
-            "matrix": model.matrix[:limit],
-            "counts": counts,
-        }
-        return dataclasses.replace(model, **first_rows, other_arrays={})  # type: ignore[arg-type]
+        return _first_rows(model_folder.read_model(folder), limit)
+    if pretrained.is_pretrained(folder):
+        return _first_rows(pretrained.read_pretrained(folder), limit)
     if (folder / model2vec.ARRAYS).exists():
         return model2vec.read_model2vec(folder, limit)
     if (folder / model_folder.UNFINISHED).exists():
         raise InputError(f"{folder}: its training has not finished. Run the train command again.")
     raise InputError(f"{folder}: the folder holds no {model_folder.MANIFEST}. Check the path.")
+
+
+def _first_rows(model: StoredVectors, limit: int | None) -> StoredVectors:
+    """What is left is static vectors alone: the other arrays belong with the whole table."""
+    if limit is None:
+        return model
+    return dataclasses.replace(
+        model,
+        tokens=model.tokens[:limit],
+        matrix=model.matrix[:limit],
+        counts=None if model.counts is None else model.counts[:limit],
+        other_arrays={},
+        info={key: value for key, value in model.info.items() if key != encoder_shape.KEY},
+    )
 
 
 def _to_file(write: Callable[[StoredVectors, BinaryIO], None]) -> Callable[..., None]:

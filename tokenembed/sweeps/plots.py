@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenembed.analysis.figures import new_figure, render
+from tokenembed.pictures.figures import new_figure, render
 from tokenembed.sweeps.grid import is_numeric
 from tokenembed.sweeps.summary import Setting, SweepResult
 

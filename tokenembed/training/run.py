@@ -15,6 +15,7 @@ import numpy as np
 
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.config import ENCODERS, TrainConfig
+from tokenembed.contextual.model import as_embeddings
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import EncodedCorpus
 from tokenembed.errors import UsageError
@@ -145,7 +146,7 @@ def train_encoded(
     }
     if is_kept:
         vectors.save(folder.path, overwrite=True)
-    return vectors
+    return as_embeddings(vectors)
 
 
 def _as_vectors(job: Job, inputs: Inputs, tokenizer: Tokenizer, state: Arrays) -> Embeddings:

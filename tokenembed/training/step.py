@@ -37,7 +37,7 @@ def make_step(
     """
 
     def step(state: TrainState, batch: Any) -> tuple[TrainState, Array]:
-        batch = _own_part(batch, axis)
+        batch = own_part(batch, axis)
         ids = jax.vmap(objective.ids)(batch)
         # Differentiating through the lookup would build a dense (V, d_model) gradient.
         rows = Tables(state.tables)(ids)
@@ -63,7 +63,7 @@ def _undamped(rows: int) -> Damping:
     return Damping(gain=np.ones(rows, np.float32), mass=np.zeros(rows, np.float32))
 
 
-def _own_part(batch: Any, axis: str | None) -> Any:
+def own_part(batch: Any, axis: str | None) -> Any:
     if axis is None:
         return batch
     devices, device = jax.lax.axis_size(axis), jax.lax.axis_index(axis)

@@ -191,5 +191,5 @@ class Embeddings(StoredVectors):
 
 
 def load(path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig") -> Embeddings:
-    """Opens a model folder or a vector file, or with `limit` only its first rows."""
+    """As `tokenembed.load`, but a model with an encoder gives its input table alone."""
     return Embeddings(**vars(read_vectors(path, limit, encoding)))

@@ -4,6 +4,7 @@ import heapq
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -15,6 +16,13 @@ from tokenembed.vectors.embeddings import Embeddings
 POOLINGS = ("mean", "frequency")
 _SMOOTHING = 1e-3
 _BATCH_LINES = 1024
+
+
+@runtime_checkable
+class InContext(Protocol):
+    """A model that reads a line as a whole."""
+
+    def embed_lines(self, lines: Iterable[str]) -> Iterator[np.ndarray]: ...
 
 
 def token_weights(vectors: Embeddings, pooling: str) -> np.ndarray:
@@ -32,6 +40,11 @@ def pool_lines(
 ) -> Iterator[np.ndarray]:
     """The weighted mean of each line's known tokens, (d_model,), or zeros if it has none."""
     weights = token_weights(vectors, pooling)
+    if isinstance(vectors, InContext):
+        if pooling != "mean":
+            raise UsageError(f"--pooling={pooling} is for static vectors. Drop it.")
+        yield from vectors.embed_lines(lines)
+        return
     tally: Counter[str] = Counter()
     for line in lines:
         repeats = Counter(vectors.tokenize(line))  # Memory must not follow a line's length.

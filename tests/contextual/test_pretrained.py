@@ -1,0 +1,135 @@
+import http.server
+import json
+import shutil
+import socket
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import tokenembed as te
+from tokenembed.errors import InputError, UsageError
+
+FIXTURES = Path(__file__).parents[1] / "fixtures/pretrained"
+INNER = {"bert": slice(1, -1), "gpt2": slice(None)}
+
+
+@pytest.fixture(scope="module", params=INNER)
+def pretrained(request):
+    return request.param, te.load(FIXTURES / request.param)
+
+
+def oracle(kind):
+    """For each text, (layers, tokens, d_model) from a padded batch in transformers."""
+    return load_file(FIXTURES / f"{kind}_states.safetensors")
+
+
+@pytest.mark.parametrize("layer", [0, 1, None])
+def test_states_equal_those_of_transformers(pretrained, layer):
+    kind, model = pretrained
+    expected = oracle(kind)
+    for text, states in zip(expected, model.embed_batch(expected, layer=layer), strict=True):
+        wanted = expected[text][-1 if layer is None else layer, INNER[kind]]
+        np.testing.assert_allclose(states, wanted, atol=2e-5)
+        assert len(states) == len(model.tokenize(text))
+
+
+def test_a_line_is_the_mean_of_all_states_and_a_word_of_its_pieces(pretrained):
+    kind, model = pretrained
+    expected = oracle(kind)["Banks!"][-1]
+    first, empty = model.embed_lines(["Banks!", ""])
+    np.testing.assert_allclose(first, expected.mean(0), atol=2e-5)
+    word = model.word_vector("Banks!", "banks")
+    np.testing.assert_allclose(word, expected[INNER[kind]][:-1].mean(0), atol=2e-5)
+    assert not empty.any() and model.embed("").shape == (0, 8)
+    with pytest.raises(InputError, match="'bank' is not in the text.*'Banks'"):
+        model.word_vector("Banks!", "bank")
+    with pytest.raises(UsageError, match="0 .* to 2"):
+        model.embed("Banks!", layer=3)
+
+
+def test_long_text_is_windowed_not_cut(pretrained, notes):
+    _, model = pretrained
+    text = "the bank sat on" + " the bank sat on" * 30
+    states = model.embed(text)
+    assert len(states) == len(model.tokenize(text)) > 120 and "in windows" in notes.text
+    assert (model.embed(text + " the cat")[len(states) - 1] != states[0]).any()
+    np.testing.assert_allclose(model.embed(text[:-40])[:5], states[:5], atol=1e-5)
+
+
+def test_it_saves_and_its_table_is_static_vectors(pretrained, tmp_path, cli):
+    kind, model = pretrained
+    model.save(tmp_path / "copy")
+    assert (te.load(tmp_path / "copy").embed("The bank.") == model.embed("The bank.")).all()
+    for vectors in (FIXTURES / kind, "copy"):
+        assert len(cli("neighbors", f"--vectors={vectors}", "bank", "--json").json["bank"]) == 10
+    explained = cli("explain", f"--vectors={FIXTURES / kind}", "the bank", "--json").json
+    assert explained["matrix"] == model.matrix[model.tokenizer.encode("the bank")].tolist()
+    assert "[SEP]" not in model.tokenize("a [SEP] b")
+
+
+@pytest.mark.parametrize(
+    "change, words",
+    [
+        ({"model_type": "roberta"}, "architecture roberta"),
+        ({"position_embedding_type": "relative_key"}, "relative_key"),
+        ({"hidden_act": "silu"}, "silu"),
+        ({"num_hidden_layers": 3}, "lacks"),
+        ({"intermediate_size": 5}, "misshapen"),
+        (None, "safetensors"),
+    ],
+)
+def test_what_is_not_implemented_is_refused_by_name(change, words, tmp_path, cli):
+    config = shutil.copytree(FIXTURES / "bert", tmp_path / "model") / "config.json"
+    if change:
+        config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    else:
+        (tmp_path / "model/model.safetensors").rename(tmp_path / "model/pytorch_model.bin")
+    assert cli("embed", "--vectors=model", "the bank").failed(1, words)
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """Serves the tiny BERT as tiny/bert."""
+
+    def do_HEAD(self):
+        name = self.path.rpartition("/")[2]
+        is_known = self.path.startswith("/tiny/bert/resolve/")
+        body = (FIXTURES / "bert" / name).read_bytes() if is_known else b""
+        self.send_response(200 if is_known else 404)
+        found = {"ETag": name, "X-Repo-Commit": "0" * 40}
+        for key, value in (found if is_known else {"X-Error-Code": "RepoNotFound"}).items():
+            self.send_header(key, value)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *arguments):
+        pass
+
+
+def test_the_hub(cli, monkeypatch, tmp_path):
+    def use(port):
+        template = f"http://127.0.0.1:{port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # Between retries.
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        use(server.server_port)
+        assert cli("embed", "--vectors=hf:tiny/bert", "the bank", "--json").json["shape"] == [2, 8]
+        assert cli("embed", "--vectors=hf:tiny/other", "x").failed(1, "no such model")
+        server.shutdown()
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        use(deaf.getsockname()[1])
+        assert cli("embed", "--vectors=hf:tiny/other", "x").failed(1, "cannot be reached")
+        assert cli("inspect", "hf:tiny/bert", "--json").json["d_model"] == 8

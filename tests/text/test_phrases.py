@@ -1,0 +1,53 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import tokenizers
+from gensim.models.phrases import Phrases
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tokenembed as te
+from tokenembed.text.pattern_tokenizer import PatternTokenizer
+from tokenembed.text.phrases import PhraseTokenizer
+from tokenembed.text.tokenizer import number_tokens, with_line_breaks
+
+WORDS = st.sampled_from("abc")
+
+
+@given(st.lists(st.lists(WORDS)), st.sets(st.tuples(WORDS, WORDS)), st.integers(1, 9))
+def test_joining_arrays_equals_joining_tokens(lines, phrases, size):
+    tokenizer, stream = PhraseTokenizer(PatternTokenizer(), tuple(phrases)), with_line_breaks(lines)
+    known, joined = [], []
+    chunks = number_tokens(stream[i : i + size] for i in range(0, len(stream), size))
+    for numbers, new_tokens in tokenizer.join_chunks(chunks):
+        known += new_tokens
+        joined += [known[number] for number in numbers]
+    assert joined == with_line_breaks(tokenizer.tokenize(" ".join(line)) for line in lines)
+
+
+def test_phrases_are_gensims_and_apply_to_queries(small_corpus, tmp_path):
+    config = te.TrainConfig(d_model=4, epochs=1, min_count=1, phrases=True, phrase_min_count=5)
+    te.train(small_corpus, config, tmp_path / "model")
+    vectors = te.load(tmp_path / "model")
+    lines = [line.split() for line in small_corpus.read_text().splitlines()]
+    peer = Phrases(lines, min_count=5, threshold=config.phrase_threshold, scoring="npmi")
+    counts = Counter(token for line in lines for token in peer[line])
+    assert dict(zip(vectors.tokens, vectors.counts, strict=True)) == counts
+    np.testing.assert_array_equal(vectors["Moor Boats"], vectors["moor_boats"])
+    assert vectors.tokenize("we moor boats, moor\nboats") == ["we", "moor_boats", "moor", "boats"]
+    assert vectors.tokenizer.offsets("we\nMoor  boats") == [(0, 2), (3, 14)]
+    with pytest.raises(Exception, match="PreTokenizer|Phrases"):
+        tokenizers.Tokenizer.from_file(str(tmp_path / "model/tokenizer.json"))
+
+
+def test_a_tokenizer_file_keeps_its_phrases(small_corpus, cli):
+    corpus = f"--corpus={small_corpus}"
+    cli("train_tokenizer", corpus, "--phrases", "--phrase_min_count=5", "--output=t.json")
+    assert cli("tokenize", "--tokenizer=t.json", "moor boats", "--json").json["tokens"] == [
+        "moor_boats"
+    ]
+    assert (
+        "moor_boats" in te.train(small_corpus, te.TrainConfig(tokenizer="t.json", epochs=1)).tokens
+    )
+    assert cli(corpus, "--phrases", "--tokenizer=bpe").failed(2, "--phrases")

@@ -1,0 +1,1 @@
+"""Vectors that depend on their context. JAX is imported when the first text is embedded."""

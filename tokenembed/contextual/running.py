@@ -1,0 +1,62 @@
+"""Running an encoder on pieces of text, in batches of few shapes."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from tokenembed.contextual.packing import pack
+from tokenembed.formats.encoder_shape import EncoderShape
+from tokenembed.models.encoders import encoder_from
+
+_BATCH_TOKENS = 1024
+
+Mix = tuple[float, ...]  # A weight for the input, and one for each layer.
+
+
+@functools.partial(jax.jit, static_argnames=("shape", "mix"))
+def mixed_states(
+    weights: Mapping[str, Array], ids: Array, texts: Array, shape: EncoderShape, mix: Mix
+) -> Array:
+    with jax.default_matmul_precision("highest"):
+        states = encoder_from(weights, shape)(ids, texts)
+    return jnp.asarray(
+        sum(share * state for share, state in zip(mix, states, strict=True) if share)
+    )
+
+
+def to_device(weights: Mapping[str, np.ndarray]) -> dict[str, Array]:
+    return {name: jnp.asarray(array, jnp.float32) for name, array in weights.items()}
+
+
+def run_pieces(
+    weights: Mapping[str, Array], shape: EncoderShape, pieces: Sequence[np.ndarray], mix: Mix
+) -> list[np.ndarray]:
+    """The states (length, d_model) of each piece of IDs, as if it were run alone."""
+    running = []  # JAX works on a batch while the next is filled.
+    for size, rows in _batches(pack(list(map(len, pieces)), shape.context_length)):
+        ids, texts = np.zeros(size, np.int32), np.full(size, -1, np.int32)
+        for row, indices in enumerate(rows):
+            joined = np.concatenate([pieces[index] for index in indices])
+            ids[row, : len(joined)] = joined
+            texts[row, : len(joined)] = np.repeat(indices, [len(pieces[i]) for i in indices])
+        running.append((rows, mixed_states(weights, ids, texts, shape, mix)))
+    found = {}
+    for rows, states in running:
+        for indices, row_states in zip(rows, np.asarray(states), strict=False):
+            ends = np.cumsum([len(pieces[index]) for index in indices])
+            found.update(zip(indices, np.split(row_states, ends), strict=False))
+    return [found[index] for index in range(len(pieces))]
+
+
+def _batches(
+    packed: dict[int, list[list[int]]],
+) -> Iterator[tuple[tuple[int, int], list[list[int]]]]:
+    """Each shape costs a compilation, so a length has two at most: a full batch, or one row."""
+    for length, rows in packed.items():
+        count = max(_BATCH_TOKENS // length, 1) if len(rows) > 1 else 1
+        for start in range(0, len(rows), count):
+            yield (count, length), rows[start : start + count]

@@ -1,0 +1,24 @@
+"""What a stored model says of its encoder, beside the weights."""
+
+from typing import NamedTuple
+
+KEY = "encoder"  # In the model's info, and before the name of each weight.
+TABLE = "embedding/table"
+# A model trained here has three more rows than tokens. They are counted from the table's end.
+UNKNOWN, MASK, BREAK = -3, -2, -1
+SPECIAL_ROWS = "special_rows"
+
+
+class EncoderShape(NamedTuple):
+    kind: str  # elmo, bert or gpt.
+    layers: int
+    context_length: int
+    heads: int
+    hidden: int  # The width inside a block's MLP.
+    activation: str = "gelu_new"
+    epsilon: float = 1e-5
+    norm_first: bool = True  # Whether a block normalises its parts' inputs, or their sums.
+    favors_near: bool = True  # Whether attention falls with distance.
+    prefix: tuple[int, ...] = (BREAK,)  # The rows that go around each text.
+    suffix: tuple[int, ...] = ()
+    table_scale: float = 1.0  # The encoder reads the stored table times this.

@@ -1,0 +1,50 @@
+"""Fetching a pretrained model's files from the Hugging Face Hub, into its usual cache."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from tokenembed.errors import InputError, import_extra
+
+PREFIX = "hf:"
+
+
+def download(name: str, file: str) -> Path:
+    """`name` is OWNER/MODEL, or OWNER/MODEL@REVISION."""
+    hub, errors = (import_extra(m, "hub") for m in ("huggingface_hub", "huggingface_hub.errors"))
+    repository, _, revision = name.partition("@")
+    try:
+        with _without_retry_notes():
+            return Path(hub.hf_hub_download(repository, file, revision=revision or None))
+    except errors.LocalEntryNotFoundError as error:
+        is_refused = isinstance(error.__cause__, errors.HfHubHTTPError)
+        failure = error
+    except errors.EntryNotFoundError:
+        raise InputError(f"{PREFIX}{name} has no {file}. Choose a model that has one.") from None
+    except (errors.HfHubHTTPError, errors.HFValidationError) as error:
+        is_refused, failure = True, error
+    except Exception as error:  # Each release of the library has other connection errors.
+        if isinstance(error, OSError) and error.errno:
+            raise
+        is_refused, failure = False, error
+    if is_refused:
+        raise InputError(
+            f"{PREFIX}{name}: the Hub has no such model, or refuses it. Check the name, as in "
+            f"{PREFIX}google-bert/bert-base-uncased, and log in if the model is private."
+        ) from failure
+    raise InputError(
+        f"{PREFIX}{name}: the Hub cannot be reached, and the model is not in its cache. "
+        "Check the network, or give a local folder."
+    ) from failure
+
+
+@contextlib.contextmanager
+def _without_retry_notes() -> Iterator[None]:
+    logger = logging.getLogger("huggingface_hub")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

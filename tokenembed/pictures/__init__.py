@@ -1,0 +1,1 @@
+"""Figures of vectors, and the page that explores them."""
