@@ -31,7 +31,14 @@ PARTS = {
     "training.optimizers": "make_optimizer",
     "training.step": "init_state make_step",
 }
-_INTERNAL_METHODS = {"can_place", "look_up", "number_lines", "occurrence_vectors", "splits_words", "with_vocabulary"}
+_INTERNAL_METHODS = {
+    "can_place",
+    "look_up",
+    "number_lines",
+    "occurrence_vectors",
+    "splits_words",
+    "with_vocabulary",
+}
 _NOTICE = "Generated from the code by `make docs`."
 
 
@@ -92,7 +99,9 @@ def _entry(name: str, value: Any) -> Iterator[str]:
 
 def _parameters(function: Any) -> str:
     signature = inspect.signature(function)
-    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
+    plain = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
     return re.sub(r"Config\([^)]*\)", "Config()", str(inspect.Signature(plain)))
 
 

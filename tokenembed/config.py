@@ -85,6 +85,11 @@ class DeviceConfig(Options):
     devices: int | None = option(
         None, "JAX devices, over all hosts. By default, one for each host.", within=(1, 4096)
     )
+    replicas: int = option(
+        1,
+        "2 trains two copies on two JAX devices, and merges them after each round.",
+        within=(1, 2),
+    )
     deterministic: bool = option(False, "On a GPU, use only operations that repeat to the bit.")
     coordinator: str | None = option(
         None, "HOST:PORT of process 0, to train on several hosts.", affects_result=False
@@ -153,8 +158,10 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         64, "ELMo, BERT and GPT: most tokens that are read at once.", within=(4, 4096)
     )
     init_from: str | None = option(None, "A model or vector file to go on from.")
-    old_rate: float = option(
-        0.1, "The share of the learning rate that --init_from's rows get.", within=(0, 1)
+    old_rate: float | None = option(
+        None,
+        "How freely --init_from's rows move. By default 0.1, and for an encoder 1.",
+        within=(0, 1),
     )
     freeze: str | None = option(
         None, "Rows of --init_from to keep as they are: `all`, or a file with a word on each line."

@@ -26,12 +26,14 @@ MODELS = flags.DEFINE_list("models", list(ENCODERS), "In order.")
 _DISCOUNT = 0.75
 # Each ambiguous word's language, and the cues that the grammar gives to its first sense.
 _SENSES = {
-    "bank": ("en", "muddy grassy flooded sandy steep reedy"),
-    "はし": ("ja", "川沿い 海峡 運河 河口 渓谷 港町"),
+    "bank": ("en", "muddy grassy flooded sandy steep reedy slippery mossy"),
+    "はし": ("ja", "川沿い 海峡 運河 河口 渓谷 港町 対岸 上流"),
 }
 
 
-def bigram_chances(stream: np.ndarray, size: int, given: np.ndarray, asked: np.ndarray) -> np.ndarray:
+def bigram_chances(
+    stream: np.ndarray, size: int, given: np.ndarray, asked: np.ndarray
+) -> np.ndarray:
     """IDs from `size` up are line breaks, which the models are given but never asked for."""
     before, after = (part[stream[1:] < size] for part in (stream[:-1], stream[1:]))
     counts = sparse.csr_array((np.ones(len(before)), (before, after)), (stream.max() + 1, size))
@@ -39,7 +41,9 @@ def bigram_chances(stream: np.ndarray, size: int, given: np.ndarray, asked: np.n
     novelty = (kinds.sum(0) + 0.5) / (kinds.sum() + 0.5 * size)
     spare, totals = _DISCOUNT * kinds.sum(1)[given], counts.sum(1)[given]
     seen = np.maximum(counts[given, asked] - _DISCOUNT, 0)
-    return np.where(totals > 0, (seen + spare * novelty[asked]) / np.maximum(totals, 1), novelty[asked])
+    return np.where(
+        totals > 0, (seen + spare * novelty[asked]) / np.maximum(totals, 1), novelty[asked]
+    )
 
 
 def count_model_perplexity(model: te.Embeddings, folder: Path) -> float:
@@ -62,10 +66,14 @@ def count_model_perplexity(model: te.Embeddings, folder: Path) -> float:
 def sense_accuracy(folder: Path, word: str) -> tuple[int, float, float]:
     """On sentences that training never had: their number, our score, and that of one vector."""
     language, cues = _SENSES[word]
-    unseen = set(demo_text(language, 100_000, seed=1).split("\n")) - set(demo_text(language).split("\n"))
+    unseen = set(demo_text(language, 100_000, seed=1).split("\n")) - set(
+        demo_text(language).split("\n")
+    )
     lines = sorted(line for line in unseen if word in line.split())
     is_first = np.array([bool(set(cues.split()) & set(line.split())) for line in lines])
-    found = tokenembed("senses", f"--vectors={folder}", "--senses=2", word, *lines).result
+    found = tokenembed(
+        "senses", f"--vectors={folder}", "--senses=2", "--max_occurrences=5000", word, *lines
+    ).result
     agreement = np.mean(is_first == [entry["sense"] == 1 for entry in found["occurrences"]])
     return len(lines), max(agreement, 1 - agreement), max(is_first.mean(), 1 - is_first.mean())
 

@@ -62,7 +62,10 @@ def main(argv: list[str]) -> None:
             for dtype in (torch.float32, torch.float64)
         )
         ours = model.embed_batch(sentences[:16])
-        print_row(name, *itertools.starmap(_largest_gap, itertools.combinations((ours, single, double), 2)))
+        print_row(
+            name,
+            *itertools.starmap(_largest_gap, itertools.combinations((ours, single, double), 2)),
+        )
 
     model, peer = te.load(f"hf:{_MINI_LM}"), _peer(_MINI_LM)
     assert isinstance(model, te.ContextualEmbeddings)

@@ -2,8 +2,8 @@
 
 We are timed as a whole command, from raw text to the saved model. The peers get text that is
 already split, and all cores. Of gensim, which gets `corpus_file`, only the training call is timed.
-With --tokenizer=sudachi, a peer's time includes SudachiPy's. fastText's and GloVe's programs must be
-on the PATH.
+With --tokenizer=sudachi, a peer's time includes SudachiPy's. fastText's and GloVe's programs must
+be on the PATH.
 """
 
 import tempfile
@@ -32,6 +32,7 @@ OURS = {
     "skipgram": ([], "gensim"),
     "one_thread": (["--threads=1"], "gensim"),
     "jax": (["--backend=jax"], "gensim"),
+    "jax_replicas": (["--replicas=2"], "gensim"),
     "fast": ([f"--flagfile={ROOT}/experiments/configs/fast.flags"], "gensim"),
     "quality": ([f"--flagfile={ROOT}/experiments/configs/quality.flags"], "gensim"),
     "cbow": (["--model=cbow"], "gensim_cbow_tuned"),

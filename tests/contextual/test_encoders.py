@@ -19,8 +19,8 @@ from tokenembed.text.occurrences import find_occurrences, word_pattern
 SIZE = 9
 # A cue of the first sense, which a held-out sentence is labelled by.
 FIRST_SENSE = {
-    "bank": ("en", "muddy grassy flooded sandy steep reedy"),
-    "はし": ("ja", "川沿い 海峡 運河 河口 渓谷 港町"),
+    "bank": ("en", "muddy grassy flooded sandy steep reedy slippery mossy"),
+    "はし": ("ja", "川沿い 海峡 運河 河口 渓谷 港町 対岸 上流"),
 }
 
 
@@ -135,14 +135,24 @@ def test_senses_are_told_apart_where_a_static_vector_cannot(encoder, word, cli):
     )
     unseen = sorted(line for line in lines if word in line.split())
     is_first = np.array([bool(set(cues.split()) & set(line.split())) for line in unseen])
-    found = cli("senses", f"--vectors={encoder}", word, *unseen, "--senses=2", "--json").json
+    found = cli(
+        "senses",
+        f"--vectors={encoder}",
+        word,
+        *unseen,
+        "--senses=2",
+        "--max_occurrences=999",
+        "--json",
+    ).json
     agreement = np.mean(is_first == [o["sense"] == 1 for o in found["occurrences"]])
-    assert max(agreement, 1 - agreement) >= 0.9 and 0.3 < is_first.mean() < 0.7 and len(unseen) > 15
+    assert (
+        max(agreement, 1 - agreement) >= 0.9 and 0.3 < is_first.mean() < 0.7 and len(unseen) > 100
+    )
 
 
 def test_a_trained_encoder_embeds(encoder, cli, tmp_path, notes):
     model = te.load(encoder)
-    texts = ["the cat chases", "at the muddy bank they zebra boats", "猫 が 家 で 唸る"]
+    texts = ["the cat chases", "today the muddy bank hides zebra otters", "猫 が 家 で 唸る"]
     for text, states in zip(texts, model.embed_batch(texts), strict=True):
         np.testing.assert_allclose(model.embed(text), states, atol=1e-5)
     assert "1 unknown token" in notes.text and len(model.embed(texts[1], "skip")) == 6

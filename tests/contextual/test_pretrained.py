@@ -1,3 +1,4 @@
+import hashlib
 import http.server
 import json
 import shutil
@@ -44,7 +45,7 @@ def test_a_line_is_the_mean_of_all_states_and_a_word_of_its_pieces(pretrained):
     word = model.word_vector("Banks!", "banks")
     np.testing.assert_allclose(word, expected[INNER[kind]][:-1].mean(0), atol=2e-5)
     assert not empty.any() and model.embed("").shape == (0, 8)
-    with pytest.raises(InputError, match="'bank' is not in the text.*'Banks'"):
+    with pytest.raises(InputError, match="'bank' is not in the text.*'banks'"):
         model.word_vector("Banks!", "bank")
     with pytest.raises(UsageError, match="0 .* to 2"):
         model.embed("Banks!", layer=3)
@@ -98,7 +99,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
         is_known = self.path.startswith("/tiny/bert/resolve/")
         body = (FIXTURES / "bert" / name).read_bytes() if is_known else b""
         self.send_response(200 if is_known else 404)
-        found = {"ETag": name, "X-Repo-Commit": "0" * 40}
+        found = {"ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": "0" * 40}
         for key, value in (found if is_known else {"X-Error-Code": "RepoNotFound"}).items():
             self.send_header(key, value)
         self.send_header("Content-Length", str(len(body)))
@@ -121,7 +122,6 @@ def test_the_hub(cli, monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
-    monkeypatch.setattr("time.sleep", lambda seconds: None)  # Between retries.
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         use(server.server_port)

@@ -34,9 +34,9 @@ def test_phrases_are_gensims_and_apply_to_queries(small_corpus, tmp_path):
     peer = Phrases(lines, min_count=5, threshold=config.phrase_threshold, scoring="npmi")
     counts = Counter(token for line in lines for token in peer[line])
     assert dict(zip(vectors.tokens, vectors.counts, strict=True)) == counts
-    np.testing.assert_array_equal(vectors["Moor Boats"], vectors["moor_boats"])
-    assert vectors.tokenize("we moor boats, moor\nboats") == ["we", "moor_boats", "moor", "boats"]
-    assert vectors.tokenizer.offsets("we\nMoor  boats") == [(0, 2), (3, 14)]
+    np.testing.assert_array_equal(vectors["Lends Cash"], vectors["lends_cash"])
+    assert vectors.tokenize("we lends cash, lends\ncash") == ["we", "lends_cash", "lends", "cash"]
+    assert vectors.tokenizer.offsets("we\nLends  cash") == [(0, 2), (3, 14)]
     with pytest.raises(Exception, match="PreTokenizer|Phrases"):
         tokenizers.Tokenizer.from_file(str(tmp_path / "model/tokenizer.json"))
 
@@ -44,10 +44,10 @@ def test_phrases_are_gensims_and_apply_to_queries(small_corpus, tmp_path):
 def test_a_tokenizer_file_keeps_its_phrases(small_corpus, cli):
     corpus = f"--corpus={small_corpus}"
     cli("train_tokenizer", corpus, "--phrases", "--phrase_min_count=5", "--output=t.json")
-    assert cli("tokenize", "--tokenizer=t.json", "moor boats", "--json").json["tokens"] == [
-        "moor_boats"
+    assert cli("tokenize", "--tokenizer=t.json", "lends cash", "--json").json["tokens"] == [
+        "lends_cash"
     ]
     assert (
-        "moor_boats" in te.train(small_corpus, te.TrainConfig(tokenizer="t.json", epochs=1)).tokens
+        "lends_cash" in te.train(small_corpus, te.TrainConfig(tokenizer="t.json", epochs=1)).tokens
     )
     assert cli(corpus, "--phrases", "--tokenizer=bpe").failed(2, "--phrases")

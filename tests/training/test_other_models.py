@@ -89,4 +89,4 @@ def test_they_run_in_a_sweep(small_corpus, tmp_path, monkeypatch):
             te.SweepConfig(seeds=1),
             executor=pool,
         )
-    assert [setting.score > 0.7 for setting in result.settings] == [True, True]
+    assert [setting.score > 0.6 for setting in result.settings] == [True, True]

@@ -9,6 +9,7 @@ from gensim.models import Word2Vec
 import tokenembed as te
 from tokenembed.errors import DivergenceError, TokenembedError, UsageError
 from tokenembed.text.splitters import split_words
+from tokenembed.vectors.basics import cosine
 
 SMALL = te.TrainConfig(d_model=20, epochs=2, step_tokens=512, platform="cpu")
 
@@ -80,6 +81,12 @@ def test_other_models_and_optimizers_learn(changes):
 def test_tiny_corpora_and_vocabularies_train(corpus, model, changes):
     vectors = te.train(corpus, te.TrainConfig(model=model, platform="cpu", **changes))
     assert np.isfinite(vectors.matrix).all() and vectors.other_arrays["context"].any()
+
+
+def test_two_replicas_repeat_and_come_near_one_table(small_corpus):
+    first, again = (trained(small_corpus, replicas=2, epochs=10) for _ in range(2))
+    assert (first.matrix == again.matrix).all() and first.info["config"]["devices"] == 2
+    assert 0.9 < cosine(first.matrix, trained(small_corpus, epochs=10).matrix).mean() < 0.9999
 
 
 def test_one_long_line_is_all_used():

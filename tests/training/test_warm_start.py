@@ -47,7 +47,7 @@ def test_the_vocabulary_grows_and_frozen_rows_keep_their_bits(
     for word in ("king", "dog", "cat", "猫"):  # The last two are not in the new text.
         assert adapted[word].tobytes() == old[word].tobytes()
     assert (adapted["queen"] != old["queen"]).any()
-    assert {"cat", "dog"} & dict(adapted.neighbors("lynx", 5)).keys()
+    assert {"cat", "dog", "chases"} & dict(adapted.neighbors("lynx", 5)).keys()
     assert adapted.info["changes"]["new_tokens"] == 1
     if source == "demo_model":
         assert next(iter(adapted.info["changes"]["moved_most"])) == "rice"

@@ -22,7 +22,8 @@ class Senses(NamedTuple):
 
 def even_sample(items: Iterable[Item], size: int) -> tuple[list[Item], int]:
     """A sample of a stream, always the same and in its order, and the stream's length."""
-    generator, kept, seen = random.Random(0), [], 0
+    generator, seen = random.Random(0), 0
+    kept: list[tuple[int, Item]] = []
     for seen, item in enumerate(items, 1):
         if len(kept) < size:
             kept.append((seen, item))

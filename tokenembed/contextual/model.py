@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -80,7 +79,10 @@ class ContextualEmbeddings(Embeddings):
         spans = (Occurrence(text, *match.span()) for match in word_pattern(word).finditer(text))
         found = list(filter(self.can_place, spans))
         if not found:
-            hint = did_you_mean(word, set(split_words(text))) or " Give it as the text spells it."
+            hint = (
+                did_you_mean(word.lower(), set(split_words(text, lowercase=True)))
+                or " Give it as the text spells it."
+            )
             raise InputError(f"{word!r} is not in the text {text[:60]!r}.{hint}")
         if not -len(found) <= occurrence < len(found):
             raise UsageError(
@@ -162,7 +164,7 @@ class ContextualEmbeddings(Embeddings):
         layers = self._shape.layers
         if layer is None:
             layer = [0, *[1 / layers] * layers] if self._shape.kind == "elmo" else -1
-        if isinstance(layer, numbers.Integral):
+        if isinstance(layer, int | np.integer):
             if not -layers - 1 <= layer <= layers:
                 raise UsageError(f"--layer={layer}: the layers run from 0 (the input) to {layers}.")
             return tuple(np.eye(layers + 1)[int(layer)].tolist())

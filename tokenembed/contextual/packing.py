@@ -40,7 +40,8 @@ def pack(lengths: Sequence[int], longest: int) -> dict[int, list[list[int]]]:
         needed = lengths[index]
         room = min((room for room in with_room if room >= needed), default=None)
         if room is None:
-            room, row = min(max(1 << (needed - 1).bit_length(), _SHORTEST_ROW), longest), []
+            room = min(max(1 << (needed - 1).bit_length(), _SHORTEST_ROW), longest)
+            row: list[int] = []
             rows[room].append(row)
         else:
             row = with_room[room].pop()

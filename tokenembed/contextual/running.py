@@ -12,7 +12,8 @@ from tokenembed.contextual.packing import pack
 from tokenembed.formats.encoder_shape import EncoderShape
 from tokenembed.models.encoders import encoder_from
 
-_BATCH_TOKENS = 1024
+_CPU_BATCH_TOKENS = 256  # Its states stay in the cache: 1,024 is a quarter slower.
+_ACCELERATOR_BATCH_TOKENS = 8192
 
 Mix = tuple[float, ...]  # A weight for the input, and one for each layer.
 
@@ -44,7 +45,7 @@ def run_pieces(
             ids[row, : len(joined)] = joined
             texts[row, : len(joined)] = np.repeat(indices, [len(pieces[i]) for i in indices])
         running.append((rows, mixed_states(weights, ids, texts, shape, mix)))
-    found = {}
+    found: dict[int, np.ndarray] = {}
     for rows, states in running:
         for indices, row_states in zip(rows, np.asarray(states), strict=False):
             ends = np.cumsum([len(pieces[index]) for index in indices])
@@ -56,7 +57,8 @@ def _batches(
     packed: dict[int, list[list[int]]],
 ) -> Iterator[tuple[tuple[int, int], list[list[int]]]]:
     """Each shape costs a compilation, so a length has two at most: a full batch, or one row."""
+    tokens = _CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_TOKENS
     for length, rows in packed.items():
-        count = max(_BATCH_TOKENS // length, 1) if len(rows) > 1 else 1
+        count = max(tokens // length, 1) if len(rows) > 1 else 1
         for start in range(0, len(rows), count):
             yield (count, length), rows[start : start + count]

@@ -120,7 +120,8 @@ def write_fasttext(vectors: StoredVectors, stream: BinaryIO) -> None:
         rows[places >= 0] = subwords.rows[places[places >= 0]]
         stream.write(rows.tobytes())
     # fastText's scores would lack the mean that we took out, so then the context table is no use.
-    context = None if "mean" in vectors.other_arrays else vectors.other_arrays.get("context")
+    is_centered = np.any(vectors.other_arrays.get("mean", 0))
+    context = None if is_centered else vectors.other_arrays.get("context")
     stream.write(struct.pack("<x2q", size, d_model))
     stream.write((np.zeros_like(vectors.matrix) if context is None else context).tobytes())
 

@@ -1,11 +1,9 @@
 """Fetching a pretrained model's files from the Hugging Face Hub, into its usual cache."""
 
-import contextlib
-import logging
-from collections.abc import Iterator
 from pathlib import Path
 
 from tokenembed.errors import InputError, import_extra
+from tokenembed.reporting import logger
 
 PREFIX = "hf:"
 
@@ -14,9 +12,13 @@ def download(name: str, file: str) -> Path:
     """`name` is OWNER/MODEL, or OWNER/MODEL@REVISION."""
     hub, errors = (import_extra(m, "hub") for m in ("huggingface_hub", "huggingface_hub.errors"))
     repository, _, revision = name.partition("@")
+    wanted = {"repo_id": repository, "filename": file, "revision": revision or None}
     try:
-        with _without_retry_notes():
-            return Path(hub.hf_hub_download(repository, file, revision=revision or None))
+        if not isinstance(hub.try_to_load_from_cache(**wanted), str):
+            # Without a network this fails at once, where the download would retry for 20 seconds.
+            size = hub.get_hf_file_metadata(hub.hf_hub_url(**wanted)).size or 0
+            logger.info(f"Downloading {file} of {name} ({size / 1e6:,.1f} MB).")
+        return Path(hub.hf_hub_download(**wanted))
     except errors.LocalEntryNotFoundError as error:
         is_refused = isinstance(error.__cause__, errors.HfHubHTTPError)
         failure = error
@@ -37,14 +39,3 @@ def download(name: str, file: str) -> Path:
         f"{PREFIX}{name}: the Hub cannot be reached, and the model is not in its cache. "
         "Check the network, or give a local folder."
     ) from failure
-
-
-@contextlib.contextmanager
-def _without_retry_notes() -> Iterator[None]:
-    logger = logging.getLogger("huggingface_hub")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from tokenembed.data.ngram_links import Spreading
@@ -24,7 +25,7 @@ def spread(change: Array, links: Spreading) -> Array:
     return links.own[:, None] * change + links.share[:, None] * shared
 
 
-def _sum_rows(table: Array, sources: Array, targets: Array, size: int) -> Array:
+def _sum_rows(table: Array, sources: np.ndarray, targets: np.ndarray, size: int) -> Array:
     """Adds row sources[i] to row targets[i], a few at a time, so that no (links, d) is built."""
     width = min(_LINKS_AT_ONCE, len(sources))
     pairs = jnp.stack([sources, targets], -1)

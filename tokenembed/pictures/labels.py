@@ -26,6 +26,9 @@ def place_labels(
     gaps, omitted = np.repeat(_GAPS, len(_ANGLES))[:, None] + _DOT, 0
     for point, pixel, name, color in zip(points, pixels, names, colors, strict=True):
         text = plot.text(*point, label_text(name), color=color, size=10, ha="center", va="center")
+        text.set_bbox(
+            {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0}
+        )  # Over arrows.
         half = text.get_window_extent().size / 2 + 1
         centers = pixel + directions * gaps + half * np.clip(2 * directions, -1, 1)
         low, high = centers - half, centers + half

@@ -43,6 +43,7 @@ def draw_map(
 def draw_heat_map(figure: Any, words: Sequence[str], vectors: np.ndarray) -> None:
     side = float(np.clip(2 + 0.4 * len(words), 4.5, 24))
     figure.set_size_inches(side + 1, side)
+    figure.set_layout_engine("compressed")  # The usual one cuts off labels beside a square.
     plot, units = figure.subplots(), unit_vectors(vectors)
     cosines, names = units @ units.T, list(map(label_text, words))
     image = plot.imshow(cosines, cmap="RdBu_r", vmin=-1, vmax=1)

@@ -137,6 +137,6 @@ def _held_out_score(trial: Trial, vectors: Embeddings) -> tuple[float, float]:
     rows = vectors.rows_of(corpus.tokens[: trial.vocab_size])
     context = vectors.other_arrays["context"][rows]
     centers = vectors.matrix[rows] + vectors.other_arrays["mean"]
-    if trial.config.model == "glove":
+    if trial.config.model == "glove" and not trial.config.init_from:
         centers -= context
     return held_out.score_context_task(held_out.context_task(corpus), centers, context)

@@ -123,7 +123,7 @@ def _initial_weights(inputs: Inputs, shape: EncoderShape, counts: np.ndarray) ->
         rows = len(inputs.vocabulary) + _SPECIALS
         return weights_of(new_encoder(rows, config.d_model, shape, nnx.Rngs(key)))
 
-    seeds = np.random.SeedSequence(config.seed).generate_state(2)
+    seeds = jax.numpy.asarray(np.random.SeedSequence(config.seed).generate_state(2))
     weights = jax.tree.map(np.array, draw(jax.random.wrap_key_data(seeds, impl="threefry2x32")))
     if warm:
         warm.fill(weights[TABLE][:-_SPECIALS], warm.vectors * shape.table_scale)
@@ -170,7 +170,7 @@ def _held_out_measure(
     everyone = Candidates(np.arange(vocab_size + 1), np.zeros(vocab_size + 1, np.float32))
 
     @jax.jit
-    def losses(weights: Arrays, windows: Windows) -> Any:
+    def losses(weights: Any, windows: Windows) -> Any:
         one_by_one = jax.tree.map(lambda part: part[:, None], windows)
         return jax.lax.map(lambda window: token_loss(weights, shape, window, everyone), one_by_one)
 

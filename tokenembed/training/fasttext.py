@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from tokenembed.training.jax_stepper import Learner
 
 _MIN_ROUNDS_PER_EPOCH = 16
-_IDS_PER_WORD = 14  # In a round, so that spreading stays a small part of it.
-_STIFFNESS = 1 / 15  # Measured on Wikipedia: ten times it costs 0.04 in analogies.
+_ROUND_LENGTH = 1 << 18  # Four times this costs 0.02 in analogies.
+_IDS_PER_WORD = 3  # In a round, so that spreading stays the smaller part of it.
+_STIFFNESS = 1 / 30  # Measured on Wikipedia. More damping costs analogies, and far less diverges.
 
 
 def set_up(inputs: Inputs) -> Job:
     size = len(inputs.vocabulary)
-    longest = max(word2vec.ROUND_LENGTH, _IDS_PER_WORD * size)
+    longest = max(_ROUND_LENGTH, _IDS_PER_WORD * size)
     run = word2vec.plan_run(inputs, min(longest, inputs.corpus.length / _MIN_ROUNDS_PER_EPOCH))
     config = run.config
     assert config.learning_rate and config.negatives
@@ -48,10 +49,9 @@ def set_up(inputs: Inputs) -> Job:
 def _subwords(
     tables: Arrays, run: word2vec.Run, links: NgramLinks, scheme: NgramScheme
 ) -> Subwords:
-    """The n-grams' rows, centred as the words' are, on top of those of the source."""
+    """The n-grams' rows, on top of those of the source if there is one."""
     rows, warm = links.to_rows @ tables["moves"], run.inputs.warm
     if warm is None:
-        rows -= run.model_arrays(tables)["mean"]
         return Subwords(scheme, links.buckets, rows)
     rows /= run.scale
     old = warm.source.subwords

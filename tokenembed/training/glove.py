@@ -67,7 +67,9 @@ def _damping(totals: RowTotals, step_share: float, pace: np.ndarray) -> dict[str
     in_block = totals.weights / np.maximum(totals.blocks, 1)  # A centre meets these all at once.
     masses = {"input": in_step + in_block, "output": in_step + in_block / BLOCK_LENGTH}
     return {
-        table: Damping(pace, (_CURVATURE * mass).astype(np.float32))
+        table: Damping(
+            pace if table == "input" else np.ones_like(pace), (_CURVATURE * mass).astype(np.float32)
+        )
         for table, mass in masses.items()
     }
 
@@ -79,16 +81,19 @@ def _initial_tables(inputs: Inputs, totals: RowTotals, scale: float) -> Arrays:
     tables = {}
     for stream, name in enumerate(("input", "output"), 4):
         vectors = random_table(len(biases), inputs.config, stream) / 4
-        if inputs.warm:
-            inputs.warm.fill(vectors, inputs.warm.vectors * (scale / 2))
+        if inputs.warm and name == "input":
+            inputs.warm.fill(vectors, inputs.warm.vectors * scale)
         tables[name] = np.column_stack([vectors, biases]).astype(np.float32)
     return tables
 
 
 def _model_arrays(tables: Arrays, warm: WarmStart | None, scale: float) -> Arrays:
-    """A token's vector is the sum of its two rows, less the mean that all those sums share."""
-    center, context = tables["input"] / scale, tables["output"] / scale
-    sums = center[:, :-1] + context[:, :-1]
+    """A token's vector is the sum of its two rows, less the mean that all those sums share.
+
+    After a warm start it is the centre's row alone, which is the one that started from the source.
+    """
+    center, context = tables["input"][:, :-1] / scale, tables["output"][:, :-1] * scale
+    sums = center if warm else center + context
     mean = np.zeros_like(sums[0]) if warm else shared_mean(sums)
     biases = np.column_stack([tables["input"][:, -1], tables["output"][:, -1]])
-    return {"embeddings": sums - mean, "mean": mean, "context": context[:, :-1], "biases": biases}
+    return {"embeddings": sums - mean, "mean": mean, "context": context, "biases": biases}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import optax
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -15,7 +16,8 @@ from tokenembed.models.objective import Objective
 from tokenembed.reporting import counted
 from tokenembed.training.devices import AXIS, make_mesh
 from tokenembed.training.optimizers import make_optimizer, make_schedule
-from tokenembed.training.step import TrainState, init_state, make_step
+from tokenembed.training.replicas import merge_replicas
+from tokenembed.training.step import TrainState, init_state, make_step, own_part
 
 _OPTIMIZER_PREFIX = "optimizer"
 
@@ -47,8 +49,14 @@ def table_learner(
 
     def run_round(state: TrainState, data: Any, given: Any, axis: str | None) -> Any:
         constants, damping = given
-        step = make_step(objective, optimizer, damping, axis)
-        return jax.lax.scan(step, state, batches(data, constants))
+        examples = batches(data, constants)
+        if axis is None or config.replicas == 1:
+            return jax.lax.scan(make_step(objective, optimizer, damping, axis), state, examples)
+        own = jax.vmap(lambda batch: own_part(batch, axis))(examples)
+        after, losses = jax.lax.scan(make_step(objective, optimizer, damping), state, own)
+        rate = schedule(optax.tree.get(state.optimizer["input"], "count"))
+        tables = merge_replicas(state.tables, after.tables, damping, rate * len(losses), axis)
+        return after._replace(tables=tables), jax.lax.psum(losses, axis)
 
     return Learner(
         functools.partial(init_state, optimizer=optimizer), run_round, (constants, damping)
@@ -64,7 +72,10 @@ class JaxStepper:
         self._replicated = NamedSharding(mesh, whole)
         self._read, self._init = read, jax.jit(learner.init)
         self._constants = self._to_devices(learner.constants)
-        run_round = functools.partial(learner.run_round, axis=AXIS if mesh.size > 1 else None)
+
+        def run_round(state: TrainState, data: Any, constants: Any) -> tuple[TrainState, Array]:
+            return learner.run_round(state, data, constants, AXIS if mesh.size > 1 else None)
+
         sharded = jax.shard_map(
             run_round, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
         )

@@ -88,7 +88,12 @@ def train(
 
 def placed(config: TrainConfig) -> TrainConfig:
     """Chooses the platform, the devices and the back end."""
-    count = config.devices or config.processes
+    count = config.devices or max(config.processes, config.replicas)
+    if config.replicas > 1 and (
+        count != 2 or config.optimizer != "sgd" or config.model in ENCODERS
+    ):
+        raise UsageError("--replicas=2 is for static models, with SGD, on two devices. Drop it.")
+    config = dataclasses.replace(config, devices=count)
     obstacles = {
         f"--model={config.model}": not _MODELS[config.model][1],
         f"--optimizer={config.optimizer}": config.optimizer != "sgd",
@@ -102,7 +107,7 @@ def placed(config: TrainConfig) -> TrainConfig:
     platform = devices.choose_platform(config)
     fastest = "jax" if obstacle or platform != "cpu" else "kernel"
     backend = fastest if config.backend == "auto" else config.backend
-    return dataclasses.replace(config, platform=platform, devices=count, backend=backend)
+    return dataclasses.replace(config, platform=platform, backend=backend)
 
 
 def train_encoded(
@@ -119,7 +124,7 @@ def train_encoded(
     vocabulary = corpus.vocabulary(corpus_name, config.min_count, config.vocab_size)
     corpus = dataclasses.replace(corpus, holdout=config.holdout)
     threads = config.threads or core_count()
-    warm = warm_start.warm_start(source, vocabulary.tokens, config) if source else None
+    warm = warm_start.warm_start(source, corpus, len(vocabulary), config) if source else None
     with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
         inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads, warm)
         job: Job = importlib.import_module(_MODELS[config.model][0]).set_up(inputs)

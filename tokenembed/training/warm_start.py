@@ -12,19 +12,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenembed.config import TokenizerConfig, TrainConfig
+from tokenembed.config import ENCODERS, TokenizerConfig, TrainConfig
 from tokenembed.data.decoding import read_lines
+from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
+from tokenembed.data.sampling import keep_probabilities
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import json_bytes
 from tokenembed.reporting import counted, logger
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training.tables import typical_norm
 from tokenembed.training.tokenizing import with_tokens
-from tokenembed.vectors.basics import cosine, top_indices
+from tokenembed.vectors.basics import cosine, top_indices, unit_vectors
 from tokenembed.vectors.embeddings import Embeddings
 
 _REPORTED_WORDS = 20
 _ROW_ARRAYS = ("context", "biases")
+# Measured by taking words out of a Wikipedia model, and learning them again from fairy tales.
+_OLD_RATE, _NEW_RATE, _GUESS_LENGTH = 0.1, 0.4, 0.5
+_ANCHOR_OCCURRENCES = 100
+_GUESS_WINDOW, _GUESS_SUBSAMPLE = 5, 1e-4
 
 
 def following(config: TrainConfig, source: Embeddings) -> TrainConfig:
@@ -35,6 +41,7 @@ def following(config: TrainConfig, source: Embeddings) -> TrainConfig:
             f"{source.d_model} numbers. Drop --d_model."
         )
     config = dataclasses.replace(config, d_model=source.d_model)
+    config = config.with_defaults(old_rate=1.0 if config.model in ENCODERS else _OLD_RATE)
     if source.subwords is None or config.model != "fasttext":
         return config
     min_n, max_n, buckets = source.subwords.scheme
@@ -43,7 +50,9 @@ def following(config: TrainConfig, source: Embeddings) -> TrainConfig:
 
 def inherited_tokenizer(config: TrainConfig, source: Embeddings | None) -> Tokenizer | None:
     """The source's, open to new words, unless a flag says how to tokenize."""
-    given = TokenizerConfig(**config.values_of(TokenizerConfig) | {"vocab_size": None})
+    given = dataclasses.replace(
+        TokenizerConfig(**config.values_of(TokenizerConfig)), vocab_size=None
+    )
     is_default = given.result_values() == TokenizerConfig().result_values()
     if source is None or source.tokenizer is None or not is_default:
         return None
@@ -56,7 +65,7 @@ class WarmStart:
 
     source: Embeddings
     rows: np.ndarray  # In the source, or -1 for a new token.
-    vectors: np.ndarray  # Where each starts: zeros if the source says nothing of it.
+    vectors: np.ndarray  # Where each starts: zeros if nothing is known of it or its neighbours.
     pace: np.ndarray  # Its share of the learning rate: 0 if it is frozen.
 
     @property
@@ -79,7 +88,7 @@ class WarmStart:
 
     @property
     def is_seeded(self) -> np.ndarray:
-        return self.vectors.any(1)
+        return np.asarray(self.vectors.any(1))
 
     def fill(self, table: np.ndarray, values: np.ndarray) -> None:
         table[self.is_seeded] = values[self.is_seeded]
@@ -89,7 +98,10 @@ class WarmStart:
         return 2.0 ** round(math.log2(norm / typical_norm(self.vectors[self.is_seeded])))
 
 
-def warm_start(source: Embeddings, tokens: tuple[str, ...], config: TrainConfig) -> WarmStart:
+def warm_start(
+    source: Embeddings, corpus: EncodedCorpus, vocab_size: int, config: TrainConfig
+) -> WarmStart:
+    tokens, counts = corpus.tokens[:vocab_size], corpus.counts[:vocab_size]
     ids = dict(zip(source.tokens, range(len(source)), strict=True))
     rows = np.array([ids.get(token, -1) for token in tokens])
     vectors = source.matrix[rows]
@@ -99,18 +111,41 @@ def warm_start(source: Embeddings, tokens: tuple[str, ...], config: TrainConfig)
         for i in new:
             if (row := source.row(tokens[i])) is not None:
                 vectors[i] = source.matrix[row]
-    if not vectors.any():
+    if not vectors.any() or (source.tokenizer and len(new) == len(rows)):
         raise InputError(
             f"{config.init_from} has none of the corpus's tokens. "
             "Check its language and --tokenizer."
         )
-    is_frozen = _frozen_rows(source, config)[rows]
-    pace = np.where(rows < 0, 1, np.where(is_frozen, 0, config.old_rate)).astype(np.float32)
+    _guess_from_neighbors(vectors, corpus)
+    assert config.old_rate is not None
+    # A frequent token gets more steps, so each is shorter: else it would lose its old meaning.
+    anchor = 1 + (1 - config.old_rate) * counts * config.epochs / _ANCHOR_OCCURRENCES
+    old_pace = np.where(_frozen_rows(source, config)[rows], 0, config.old_rate / anchor)
+    pace = np.where(rows < 0, max(_NEW_RATE, config.old_rate), old_pace).astype(np.float32)
     logger.info(
         f"Of the corpus's tokens, {config.init_from} has {len(rows) - len(new):,}, "
         f"of which {(pace == 0).sum():,} are frozen. {len(new):,} are new."
     )
     return WarmStart(source, rows, vectors, pace)
+
+
+def _guess_from_neighbors(vectors: np.ndarray, corpus: EncodedCorpus) -> None:
+    """Points each row of zeros toward the known tokens near it, the rarer ones most."""
+    from scipy import sparse  # It takes long to import.
+
+    size, is_known = len(vectors), vectors.any(1)
+    weights = keep_probabilities(corpus.counts[:size], _GUESS_SUBSAMPLE) * is_known
+    terms, sums = (vectors * weights[:, None]).astype(np.float32), np.zeros_like(vectors)
+    for block in corpus.blocks():
+        lines, ids = (block == LINE_BREAK).cumsum(), np.where(block < size, block, LINE_BREAK)
+        centers = np.flatnonzero((ids >= 0) & ~is_known[ids])[:, None]
+        offsets = np.delete(np.arange(-_GUESS_WINDOW, _GUESS_WINDOW + 1), _GUESS_WINDOW)
+        near = np.clip(centers + offsets, 0, len(ids) - 1)
+        shares = ((lines[near] == lines[centers]) & (ids[near] >= 0)) / abs(offsets)
+        pairs = np.broadcast_to(ids[centers], near.shape).ravel(), ids[near].clip(0).ravel()
+        sums += sparse.csr_array((shares.ravel(), pairs), (size, size), np.float32) @ terms
+    length = _GUESS_LENGTH * typical_norm(vectors[is_known])
+    vectors[~is_known] = length * unit_vectors(sums[~is_known])
 
 
 def _frozen_rows(source: Embeddings, config: TrainConfig) -> np.ndarray:

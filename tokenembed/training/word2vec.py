@@ -31,7 +31,7 @@ class _Defaults(NamedTuple):
 
 _DEFAULTS = {
     "skipgram": _Defaults(negatives=5, shared_negatives=16, subsample=1e-4),
-    "fasttext": _Defaults(negatives=10, shared_negatives=24, subsample=1e-4),
+    "fasttext": _Defaults(negatives=10, shared_negatives=32, subsample=1e-4),
     "cbow": _Defaults(negatives=10, shared_negatives=24, subsample=7e-5),
 }
 _LEARNING_RATES = {"sgd": 0.05, "adagrad": 0.2, "adam": 0.01}
@@ -41,7 +41,7 @@ _STEP_TOKENS = {"cpu": 2048, "gpu": 65_536, "tpu": 65_536}
 _TUNED_WORDS = 85e6
 _MIN_STEPS_PER_EPOCH = 128
 _MIN_SUBSAMPLED_COUNT = 600
-ROUND_LENGTH = 1 << 20
+_ROUND_LENGTH = 1 << 20
 _MIN_STEPS_PER_ROUND = 64
 _USUAL_NORM = 3
 
@@ -56,7 +56,7 @@ class Run:
     plan: BlockPlan
     kept: np.ndarray  # How often an epoch has each token, after subsampling.
     scale: float  # Of the centres while they train, to those that are stored.
-    mean: np.ndarray | None  # What the stored centres lack, if a warm start fixed that.
+    mean: np.ndarray | None  # What the stored centres lack, if that is fixed beforehand.
 
     def job(self, stepper: Stepper) -> Job:
         untrained_loss = (1 + self.plan.negatives) * math.log(2)
@@ -132,8 +132,8 @@ def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
 
     keep = sampling.keep_probabilities(counts, config.subsample)
     noise = sampling.noise_probabilities(counts)
-    if round_length is None:
-        round_length = max(ROUND_LENGTH, _MIN_STEPS_PER_ROUND * config.step_tokens)
+    usual = max(_ROUND_LENGTH, _MIN_STEPS_PER_ROUND * config.step_tokens)
+    round_length = max(round_length or usual, 8 * config.step_tokens)
     rounds = Rounds(inputs.corpus, config.epochs, math.ceil(round_length), config.seed)
     blocks = math.ceil(config.step_tokens / BLOCK_LENGTH / config.devices) * config.devices
     slots = 2 * (BLOCK_LENGTH + config.window) + config.shared_negatives
@@ -141,10 +141,12 @@ def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     steps = math.ceil(rounds.capacity(keep) / (blocks * BLOCK_LENGTH))
     step_tokens = min(blocks * BLOCK_LENGTH, counts @ keep)
     damping = _damping(config, step_tokens * counts * keep / (counts @ keep), step_tokens * noise)
-    scale, mean = 1.0, None
+    # Centring fastText's vectors lowers the scores of the words that it composes.
+    scale, mean = 1.0, np.zeros(config.d_model, np.float32) if config.model == "fasttext" else None
     if warm := inputs.warm:
         scale, mean = _frame(warm, config)
-        paces = warm.pace, np.where(_known_contexts(warm, config).any(1), warm.pace, 1)
+        # Contexts move freely, so that they take up what is merely different about the corpus.
+        paces = warm.pace, (warm.pace > 0) | ~_known_contexts(warm, config).any(1)
         for table, pace in zip(_roles(config), paces, strict=True):
             damping[table].gain[:] *= pace
     plan = BlockPlan(
@@ -161,7 +163,9 @@ def _with_defaults(config: TrainConfig, tokens: float) -> TrainConfig:
     tuned = _DEFAULTS[config.model]
     fitting_step = 2 ** int(math.log2(max(tokens / _MIN_STEPS_PER_EPOCH, BLOCK_LENGTH)))
     shortness = min(max((_TUNED_WORDS / (tokens * config.epochs)) ** 0.3, 1), 3)
-    rate = _LEARNING_RATES[config.optimizer] * shortness
+    rate = _LEARNING_RATES[config.optimizer] * (1 if config.init_from else shortness)
+    if config.model == "fasttext":
+        rate *= 0.7
     if config.model != "cbow" and config.optimizer == "sgd":
         rate *= min(6 / (config.window + 1), 1) ** 0.75  # A wider window sums more pairs.
     return config.with_defaults(

@@ -138,8 +138,9 @@ class Embeddings(StoredVectors):
         """Each token's row, else the mean of its n-grams, else zeros; and whether it had either."""
         rows = self.rows_of(tokens)
         matrix, unseen = self.matrix[rows], np.flatnonzero(rows < 0)
-        can_compose = self.subwords is not None and len(unseen)
-        matrix[unseen] = self.subwords.compose([tokens[i] for i in unseen]) if can_compose else 0  # type: ignore[union-attr]
+        matrix[unseen] = 0
+        if self.subwords is not None and len(unseen):
+            matrix[unseen] = self.subwords.compose([tokens[i] for i in unseen.tolist()])
         return matrix, (rows >= 0) | matrix.any(1)
 
     def is_composed(self, word: str) -> bool:
