@@ -9,7 +9,7 @@ demo: .venv/.installed
 # SHARED=FOLDER adds the tests on real data. The explorer's tests run if Chromium is on the PATH,
 # and BROWSER_TESTS=1 makes it an error that it is not.
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest -q $(if $(SHARED),--shared=$(SHARED)) $(if $(BROWSER_TESTS),--browser)
+	$(BIN)/python -m pytest -q -n 2 --dist=loadfile $(if $(SHARED),--shared=$(SHARED)) $(if $(BROWSER_TESTS),--browser)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

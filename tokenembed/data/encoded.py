@@ -17,6 +17,7 @@ from tokenembed.text.vocabulary import Vocabulary
 
 LINE_BREAK = -1
 MAX_TOKEN_LENGTH = 10_000
+USUAL_HOLDOUT = 0.05
 _DROPPED = -2
 _BLOCK_IDS = 1 << 20
 _HELD_OUT_SPAN = 64

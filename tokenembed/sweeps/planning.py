@@ -10,7 +10,7 @@ from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.analysis.evaluation import covered_part
 from tokenembed.config import ENCODERS, ReadConfig, TokenizerConfig, TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
-from tokenembed.data.encoded import EncodedCorpus
+from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
 from tokenembed.reporting import logger
 from tokenembed.sweeps.trial import Trial, short_hash, trial_name
@@ -19,7 +19,6 @@ from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind
 from tokenembed.training.warm_start import following, inherited_tokenizer
 from tokenembed.vectors.embeddings import Embeddings, load
 
-DEFAULT_HOLDOUT = 0.05
 _MIN_ITEMS_OF_PACKAGED_SET = 50
 _MIN_ITEMS_OF_NAMED_SET = 3
 
@@ -67,7 +66,7 @@ def plan_trials(
                 "The held-out scores of elmo, bert and gpt compare with no other model's. "
                 "Pass --benchmarks, or sweep each model alone."
             )
-        holdout, benchmarks = configs[0].holdout or DEFAULT_HOLDOUT, []
+        holdout, benchmarks = configs[0].holdout or USUAL_HOLDOUT, []
         held_out.context_task(
             dataclasses.replace(encoded, holdout=holdout)
         )  # Refuses too little text.

@@ -1,6 +1,5 @@
 """Setting up ELMo, BERT and GPT: their shape, their windows, and their held-out loss."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -34,7 +33,6 @@ _STEP_TOKENS = {"cpu": 1024, "gpu": 16_384, "tpu": 16_384}
 _MIN_STEPS_PER_EPOCH = 256
 _STEPS_PER_ROUND = 64
 _CANDIDATES = 512
-_HOLDOUT = 0.05
 _MAX_HELD_OUT_TOKENS = 40_000
 _SPECIALS = -UNKNOWN
 
@@ -42,8 +40,7 @@ _SPECIALS = -UNKNOWN
 def set_up(inputs: Inputs) -> Job:
     config, size = _with_defaults(inputs.config, inputs.corpus.length), len(inputs.vocabulary)
     assert config.step_tokens and config.devices and config.shared_negatives
-    corpus = dataclasses.replace(inputs.corpus, holdout=config.holdout)
-    shape, length = _shape(config, inputs), config.context_length
+    corpus, shape, length = inputs.corpus, _shape(config, inputs), config.context_length
     windows = math.ceil(config.step_tokens / length / config.devices) * config.devices
     _require_memory(config, size, windows * length)
     rounds = Rounds(corpus, config.epochs, _STEPS_PER_ROUND * windows * length, config.seed)
@@ -80,10 +77,7 @@ def set_up(inputs: Inputs) -> Job:
 
 
 def _with_defaults(config: TrainConfig, tokens: int) -> TrainConfig:
-    if config.optimizer == "adagrad":
-        raise UsageError(f"--model={config.model} trains with AdamW. Drop --optimizer.")
     most_heads = max(config.d_model // 25, 1)
-    config = dataclasses.replace(config, optimizer="adam", holdout=config.holdout or _HOLDOUT)
     config = config.with_defaults(
         heads=max(n for n in range(1, min(most_heads, 16) + 1) if config.d_model % n == 0),
         learning_rate=round(_LEARNING_RATES[config.model] * min(100 / config.d_model, 1), 6),

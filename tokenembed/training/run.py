@@ -17,7 +17,7 @@ from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.config import ENCODERS, TrainConfig
 from tokenembed.contextual.model import as_embeddings
 from tokenembed.data.corpus import Corpus, CorpusLike
-from tokenembed.data.encoded import EncodedCorpus
+from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
 from tokenembed.files import PathLike
 from tokenembed.formats.checkpoint import Checkpoint
@@ -87,7 +87,13 @@ def train(
 
 
 def placed(config: TrainConfig) -> TrainConfig:
-    """Chooses the platform, the devices and the back end."""
+    """Chooses the platform, the devices and the back end, and what an encoder always uses."""
+    if config.model in ENCODERS:
+        if config.optimizer == "adagrad":
+            raise UsageError(f"--model={config.model} trains with AdamW. Drop --optimizer.")
+        config = dataclasses.replace(
+            config, optimizer="adam", holdout=config.holdout or USUAL_HOLDOUT
+        )
     count = config.devices or max(config.processes, config.replicas)
     if config.replicas > 1 and (
         count != 2 or config.optimizer != "sgd" or config.model in ENCODERS
