@@ -32,7 +32,7 @@ PARTS = {
     "training.step": "init_state make_step",
 }
 _INTERNAL_METHODS = {
-    "can_place",
+    "placed",
     "look_up",
     "number_lines",
     "occurrence_vectors",

@@ -12,7 +12,9 @@ MAX_D_MODEL = 65_536
 MAX_NGRAM = 32
 ENCODERS = ("elmo", "bert", "gpt")
 MODELS = ("skipgram", "cbow", "fasttext", "glove", *ENCODERS)
-TOKENIZER_KINDS = ("word", "space", "char", "sudachi", "bpe", "byte_bpe")
+SPACED_KINDS = ("word", "space")  # Their tokens stand between spaces.
+BPE_KINDS = ("bpe", "byte_bpe")
+TOKENIZER_KINDS = (*SPACED_KINDS, "char", "sudachi", *BPE_KINDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +64,13 @@ class TokenizerConfig(Options):
     )
     phrases: bool = option(False, "Join collocations into one token, as in new_york.")
     phrase_threshold: float = option(
-        0.6, "How surely a phrase's words meet: 0 is by chance, 1 is always.", within=(0, 1)
+        0.6,
+        "With --phrases, how surely words must meet: 0 is by chance, 1 is always.",
+        within=(0, 1),
     )
-    phrase_min_count: int = option(20, "Rarer pairs are no phrases.", within=(1, math.inf))
+    phrase_min_count: int = option(
+        20, "With --phrases, rarer pairs stay apart.", within=(1, math.inf)
+    )
     threads: int | None = option(
         None, "CPU threads. By default, all cores.", within=(1, 1024), affects_result=False
     )
@@ -190,8 +196,8 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
             raise UsageError(f"--shared_negatives={self.shared_negatives}: use a multiple of 4.")
         if self.min_ngram > self.max_ngram:
             raise UsageError(f"--min_ngram={self.min_ngram} is above --max_ngram. Lower it.")
-        if self.freeze and not self.init_from:
-            raise UsageError("--freeze keeps rows of existing vectors. Name those in --init_from.")
+        if (self.freeze or self.old_rate is not None) and not self.init_from:
+            raise UsageError("--freeze and --old_rate need existing vectors. Pass --init_from.")
         if self.process_id >= self.processes or (self.processes > 1) != bool(self.coordinator):
             raise UsageError(
                 "Several hosts need --coordinator=HOST:PORT, --processes=N above 1, "

@@ -46,7 +46,7 @@ class Options:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not None or field.default is not None:
-                checked = _checked(field, value_type(type(self), field.name), value)
+                checked = checked_value(type(self), field.name, value)
                 object.__setattr__(self, field.name, checked)
 
     def values_of(self, options: type["Options"]) -> dict[str, Any]:
@@ -58,13 +58,20 @@ class Options:
         chosen = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         return dataclasses.replace(self, **chosen)
 
+    def changed_values(self) -> dict[str, Any]:
+        """Those of `result_values` that are not at their defaults."""
+        fields = self.__dataclass_fields__
+        return {name: v for name, v in self.result_values().items() if v != fields[name].default}
+
     def result_values(self) -> dict[str, Any]:
         """The fields that the result depends on."""
         fields = (field for field in dataclasses.fields(self) if field.metadata["affects_result"])
         return {field.name: getattr(self, field.name) for field in fields}
 
 
-def _checked(field: dataclasses.Field[Any], kind: type, value: Any) -> Any:
+def checked_value(options: type[Options], name: str, value: Any) -> Any:
+    """The value as one field takes it, whatever the other fields hold."""
+    field, kind = options.__dataclass_fields__[name], value_type(options, name)
     flag = f"--{field.name}={value}"
     accepted: Any = {int: numbers.Integral, float: numbers.Real, str: str | os.PathLike}
     if not isinstance(value, accepted.get(kind, kind)) or isinstance(value, bool) != (kind is bool):

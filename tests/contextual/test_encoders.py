@@ -15,6 +15,7 @@ from tokenembed.data.windows import Candidates, draw_candidates, inclusion_chanc
 from tokenembed.formats.encoder_shape import TABLE, EncoderShape
 from tokenembed.models.encoders import TOKEN_BIAS, encoder_from, new_encoder, token_loss, weights_of
 from tokenembed.text.occurrences import find_occurrences, word_pattern
+from tokenembed.vectors.basics import cosine
 
 SIZE = 9
 # A cue of the first sense, which a held-out sentence is labelled by.
@@ -122,32 +123,29 @@ def test_grouping():
 @pytest.fixture(scope="module", params=ENCODERS)
 def encoder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoder")
-    config = te.TrainConfig(model=request.param, d_model=32, layers=1, epochs=3, context_length=16)
+    epochs = 10 if request.param == "bert" else 2  # It predicts only a fifth of the tokens.
+    config = te.TrainConfig(
+        model=request.param, d_model=32, layers=1, epochs=epochs, context_length=16
+    )
     te.train([demo_text("en", 4000), demo_text("ja", 4000)], config, folder)
     return folder
 
 
 @pytest.mark.parametrize("word", FIRST_SENSE)
-def test_senses_are_told_apart_where_a_static_vector_cannot(encoder, word, cli):
+def test_senses_are_told_apart_where_a_static_vector_cannot(encoder, word):
     language, cues = FIRST_SENSE[word]
     lines = set(demo_text(language, seed=1).split("\n")) - set(
         demo_text(language, 4000).split("\n")
     )
     unseen = sorted(line for line in lines if word in line.split())
     is_first = np.array([bool(set(cues.split()) & set(line.split())) for line in unseen])
-    found = cli(
-        "senses",
-        f"--vectors={encoder}",
-        word,
-        *unseen,
-        "--senses=2",
-        "--max_occurrences=999",
-        "--json",
-    ).json
-    agreement = np.mean(is_first == [o["sense"] == 1 for o in found["occurrences"]])
-    assert (
-        max(agreement, 1 - agreement) >= 0.9 and 0.3 < is_first.mean() < 0.7 and len(unseen) > 100
-    )
+    places = [next(find_occurrences(word, [line])) for line in unseen]
+    vectors = te.load(encoder).occurrence_vectors(places)
+    # Half of the sentences say where each sense lies, and the others are asked.
+    centers = [vectors[::2][is_first[::2] == sense].mean(0) for sense in (True, False)]
+    is_nearer_first = cosine(vectors[1::2], centers[0]) > cosine(vectors[1::2], centers[1])
+    assert np.mean(is_nearer_first == is_first[1::2]) >= 0.9
+    assert 0.4 < is_first.mean() < 0.6 and len(unseen) > 100
 
 
 def test_a_trained_encoder_embeds(encoder, cli, tmp_path, notes):

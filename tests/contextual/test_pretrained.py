@@ -68,6 +68,7 @@ def test_it_saves_and_its_table_is_static_vectors(pretrained, tmp_path, cli):
         assert len(cli("neighbors", f"--vectors={vectors}", "bank", "--json").json["bank"]) == 10
     explained = cli("explain", f"--vectors={FIXTURES / kind}", "the bank", "--json").json
     assert explained["matrix"] == model.matrix[model.tokenizer.encode("the bank")].tolist()
+    assert "".join(model.tokenizer.decode_stream(model.tokenizer.encode("the cats"))) == "the cats"
     assert "[SEP]" not in model.tokenize("a [SEP] b")
 
 
@@ -133,3 +134,20 @@ def test_the_hub(cli, monkeypatch, tmp_path):
         use(deaf.getsockname()[1])
         assert cli("embed", "--vectors=hf:tiny/other", "x").failed(1, "cannot be reached")
         assert cli("inspect", "hf:tiny/bert", "--json").json["d_model"] == 8
+
+
+def test_berts_unknown_token_is_no_word(cli, notes):
+    assert cli("similarity", f"--vectors={FIXTURES / 'bert'}", "😀", "🎉").failed(1, "not in")
+    assert len(te.load(FIXTURES / "bert").embed("the 猫 sat", "skip")) == 2
+    assert "1 unknown token" in notes.text
+
+
+def test_occurrences_in_one_text_have_their_own_states(pretrained, monkeypatch):
+    _, model = pretrained
+    text = "the bank sat on the cat " * 20
+    places = [i for i, token in enumerate(model.tokenize(text)) if token.strip() == "bank"]
+    states = model.embed(text)
+    monkeypatch.setattr("tokenembed.contextual.running._TOKENS_AT_ONCE", 50)
+    for occurrence in (0, 7, -1):
+        found = model.word_vector(text, "bank", occurrence)
+        np.testing.assert_allclose(found, states[places[occurrence]], atol=1e-5)

@@ -72,14 +72,16 @@ SPELLINGS = {
     "no_end.txt": TEXT.rstrip().encode(),
     "nfd.txt": unicodedata.normalize("NFD", TEXT).encode(),
     "a b,c.txt": TEXT.encode(),
-    "a.txt.gz": gzip.compress(TEXT.encode()),
+    "a.txt.gz": gzip.compress(TEXT.encode(), mtime=0),
     "a.txt.bz2": bz2.compress(TEXT.encode()),
     "A.TXT.XZ": lzma.compress(TEXT.encode()),
     "comma.csv": delimited([["id", "Body"], *RECORDS]).encode(),
     "semicolon.CSV": delimited([["id", " BODY "], *RECORDS], delimiter=";").encode("utf-8-sig"),
     "title.csv": delimited([["Body"], [], ["id", "body"], *RECORDS, ["", ""]]).encode(),
     "one_column.csv": delimited([["body"], *([line] for line in LINES)]).encode(),
-    "tab.tsv.gz": gzip.compress(delimited([["id", "body"], *RECORDS], delimiter="\t").encode()),
+    "tab.tsv.gz": gzip.compress(
+        delimited([["id", "body"], *RECORDS], delimiter="\t").encode(), mtime=0
+    ),
     "nulls.jsonl": "\n".join(json.dumps({"Body": text}) for text in [None, *LINES]).encode()
     + b"\n\n{}",
 }
@@ -149,7 +151,7 @@ def test_a_very_long_cell(tmp_path, encode):
         ("sjis.txt", "ok\n猫です".encode("cp932"), "sjis.txt, line 2.*--encoding"),
         ("utf16.txt", TEXT.encode("utf-16"), "utf16.txt.*--encoding"),
         ("utf16le.txt", "plain words".encode("utf-16-le"), "utf16le.txt.*--encoding"),
-        ("cut.gz", gzip.compress(TEXT.encode())[:-9], "cut.gz.*cut short"),
+        ("cut.gz", gzip.compress(TEXT.encode(), mtime=0)[:-9], "cut.gz.*cut short"),
         ("cut.zip", b"PK\x03\x04", "cut.zip.*unzip"),
         ("bad.parquet", b"PAR1", "bad.parquet.*Parquet"),
         ("a.csv", b"id,title\n1,x\n", "--text_column.*'id', 'title'"),

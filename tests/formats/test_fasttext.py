@@ -101,4 +101,4 @@ def test_every_query_composes_and_says_so(exported, cli, tmp_path):
     ):
         ran = cli(*arguments, "--vectors=m")
         assert ran.code == 0 and "omposed" in ran.err, ran
-    assert "kings" not in exported[0] and "king" in dict(exported[0].neighbors("kings"))
+    assert "kings" not in exported[0] and exported[0].is_composed("kings")

@@ -12,6 +12,7 @@ from tokenembed.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CORPUS = FIXTURES / "corpus.txt"
+STORED = json.loads((FIXTURES / "outputs_v2.json").read_text())
 CONFIG = te.TrainConfig(d_model=4, epochs=4, min_count=1, platform="cpu")
 
 
@@ -49,6 +50,27 @@ def test_checkpoint_version_1(tmp_path, notes):
     )
     assert "Resuming from 75%" in notes.text
     np.testing.assert_allclose(resumed.matrix, te.load(FIXTURES / "model_v1").matrix, atol=1e-5)
+
+
+def test_a_model_with_ngrams_and_phrases_version_2():
+    vectors = te.load(FIXTURES / "fasttext_v2")
+    assert vectors.tokenize("The cat likes") == STORED["tokens"] and "_" in "".join(vectors.tokens)
+    np.testing.assert_allclose(vectors["likest"], STORED["fasttext"], atol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["elmo", "bert", "gpt", "pretrained"])
+def test_encoders_version_2(model):
+    states = te.load(FIXTURES / f"{model}_v2").embed("The cat likes zebras")
+    np.testing.assert_allclose(states, STORED[model], atol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["fasttext", "glove", "gpt"])
+def test_checkpoints_of_later_models_version_1(model, tmp_path, notes):
+    finished = te.load(FIXTURES / f"{model}_v2")
+    run = shutil.copytree(FIXTURES / f"checkpoint_{model}_v1", tmp_path / "run")
+    resumed = te.train(CORPUS, te.TrainConfig(**finished.info["config"]), run)
+    assert "Resuming from 75%" in notes.text
+    np.testing.assert_allclose(resumed.matrix, finished.matrix, atol=1e-4)
 
 
 def test_sweep_version_1(tmp_path):

@@ -209,3 +209,17 @@ def test_users_text_stays_text_in_the_csv_figures_and_report(sweep, tmp_path):
     assert "<b>" not in page and "<i>" not in page and "&lt;b&gt;" in page
     assert page.count("data:image/png") == 4 and "http" not in page.partition("<img")[0]
     assert ",'=1+1," in (result.folder / "results.csv").read_text("utf-8")
+
+
+def test_a_changed_source_is_trained_on_again(small_corpus, demo_model, tmp_path):
+    def trained(scale):
+        source = te.load(demo_model)
+        te.Embeddings(source.tokens, source.matrix * scale).save(tmp_path / "source", True)
+        config = te.TrainConfig(init_from=tmp_path / "source", epochs=1, platform="cpu")
+        with ThreadPoolExecutor(1) as pool:
+            settings = config, te.SweepConfig(seeds=1)
+            return te.sweep(
+                small_corpus, "old_rate=0,1", tmp_path / "out", *settings, executor=pool
+            ).trained
+
+    assert [trained(1), trained(1), trained(2)] == [2, 0, 2]

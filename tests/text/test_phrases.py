@@ -11,6 +11,7 @@ import tokenembed as te
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.phrases import PhraseTokenizer
 from tokenembed.text.tokenizer import number_tokens, with_line_breaks
+from tokenembed.text.vocabulary import Vocabulary
 
 WORDS = st.sampled_from("abc")
 
@@ -51,3 +52,16 @@ def test_a_tokenizer_file_keeps_its_phrases(small_corpus, cli):
         "lends_cash" in te.train(small_corpus, te.TrainConfig(tokenizer="t.json", epochs=1)).tokens
     )
     assert cli(corpus, "--phrases", "--tokenizer=bpe").failed(2, "--phrases")
+
+
+def test_a_phrase_without_an_id_stays_two_words():
+    phrases = (("new", "york"), ("hong", "kong"))
+    tokenizer = PhraseTokenizer(
+        PatternTokenizer(), phrases, Vocabulary(("new_york", "hong", "kong"))
+    )
+    assert tokenizer.encode("hong kong new york") == [1, 2, 0]
+    assert np.concatenate(list(tokenizer.encode_stream(["hong kong new york"]))).tolist() == [
+        1,
+        2,
+        0,
+    ]

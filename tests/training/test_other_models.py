@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -76,8 +79,6 @@ def test_a_tiny_corpus_trains(model):
 
 
 def test_they_run_in_a_sweep(small_corpus, tmp_path, monkeypatch):
-    from concurrent.futures import ThreadPoolExecutor
-
     monkeypatch.setattr("tokenembed.sweeps.report.sweep_figures", lambda result: [])
     config = te.TrainConfig(d_model=16, holdout=0.1, platform="cpu")
     with ThreadPoolExecutor(1) as pool:
@@ -89,4 +90,7 @@ def test_they_run_in_a_sweep(small_corpus, tmp_path, monkeypatch):
             te.SweepConfig(seeds=1),
             executor=pool,
         )
-    assert [setting.score > 0.6 for setting in result.settings] == [True, True]
+    assert result.trained == 2 and max(setting.score for setting in result.settings) > 0.7
+    swept = {te.load(folder).matrix.tobytes() for folder in (tmp_path / "trials").iterdir()}
+    alone = (te.train(small_corpus, replace(config, model=m)) for m in ("fasttext", "glove"))
+    assert swept == {vectors.matrix.tobytes() for vectors in alone}

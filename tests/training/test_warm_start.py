@@ -72,7 +72,27 @@ def test_the_source_sets_the_size_the_tokenizer_and_the_ngrams(tmp_path, cli):
     assert (new.d_model, new.tokenizer.kind, new.subwords.scheme.buckets) == (6, "sudachi", 999)
     assert new.counts[new.row("は")] == 14
     np.testing.assert_allclose(new["東京都"], old["東京都"], atol=0.01)
-    assert cli(*flags, "--d_model=7").failed(2, "6 numbers")
+    assert cli(*flags, "--d_model=7").failed(2, "has 6")
     assert cli(*flags, "--freeze=new.txt").failed(1, "new.txt", "one word on each line")
     assert cli("--corpus=demo:en", "--init_from=old").failed(1, "none of the corpus's tokens")
     assert cli("--freeze=all").failed(2, "--init_from")
+
+
+def test_phrases_and_case_go_on_also_with_token_lists(tmp_path):
+    flags = {"d_model": 4, "min_count": 1, "phrases": True, "phrase_min_count": 5}
+    filler = [f"w{i} and w{i}" for i in range(50)]
+    te.train(["New York"] * 9 + filler, te.TrainConfig(**flags), tmp_path / "old")
+    lists = [["Hong", "Kong"]] * 9 + [["NEW", "YORK"], *map(str.split, filler)]
+    new = te.train(lists, te.TrainConfig(**flags, init_from=tmp_path / "old"))
+    assert new.tokenize("New York, Hong Kong.") == ["new_york", "hong_kong"]
+    assert new.counts[new.row("new_york")] == 10
+
+
+def test_a_cased_file_stays_cased(tmp_path):
+    matrix = np.random.default_rng(0).normal(size=(3, 4))
+    te.Embeddings(["Berlin", "Paris", "in"], matrix).export(tmp_path / "old.bin", "fasttext")
+    new = te.train(
+        ["in Paris today"] * 9, te.TrainConfig(init_from=tmp_path / "old.bin", freeze="all")
+    )
+    assert new.tokens == ["Berlin", "Paris", "in", "today"]
+    assert (new.embed("Berlin, Paris") == matrix[:2].astype(np.float32)).all()

@@ -38,6 +38,10 @@ class Benchmark:
     ratings: list[float] | None = None
     omitted: int = 0  # Items of the whole set that `subset` left out.
 
+    @property
+    def is_analogy(self) -> bool:
+        return self.ratings is None
+
     def subset(self, is_kept: Sequence[bool]) -> "Benchmark":
         def kept(values: list[Any] | None) -> Any:
             return values and list(compress(values, is_kept))

@@ -1,6 +1,7 @@
 """Scoring one or more models on benchmarks, over the items that they all cover."""
 
 import itertools
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -57,7 +58,7 @@ class Evaluation:
 
 def evaluate(
     vectors: Embeddings | Mapping[str, Embeddings],
-    benchmarks: str | Iterable[PathLike] | Sequence[Benchmark] = "",
+    benchmarks: PathLike | Iterable[PathLike] | Sequence[Benchmark] = "",
     top_words: int = DEFAULT_TOP_WORDS,
     methods: Sequence[str] = METHODS,
 ) -> Evaluation:
@@ -69,16 +70,17 @@ def evaluate(
     if top_words < 1 or not set(methods) <= set(METHODS):
         raise UsageError(f"top_words must be at least 1, and methods among {', '.join(METHODS)}.")
     models = {"model": vectors} if isinstance(vectors, Embeddings) else vectors
+    benchmarks = [benchmarks] if isinstance(benchmarks, os.PathLike) else benchmarks
     named = benchmarks if isinstance(benchmarks, str) else list(benchmarks)
     is_loaded = bool(named) and isinstance(named[0], Benchmark)
     loaded: list[Benchmark] = named if is_loaded else load_benchmarks(named)  # type: ignore[arg-type,assignment]
     evaluation = Evaluation([], [])
     for benchmark in loaded:
-        limit = top_words if benchmark.ratings is None else None
+        limit = top_words if benchmark.is_analogy else None
         found = {name: _look_up(model, benchmark, limit) for name, model in models.items()}
         covered = {name: rows.min(1) >= 0 for name, (_, rows, _) in found.items()}
         shared = np.logical_and.reduce(list(covered.values()))
-        for metric in methods if benchmark.ratings is None else ["Spearman"]:
+        for metric in methods if benchmark.is_analogy else ["Spearman"]:
             outcomes = {
                 name: _outcomes(matrix, rows[shared], groups, metric)
                 for name, (matrix, rows, groups) in found.items()
@@ -95,9 +97,7 @@ def headline_scores(vectors: Embeddings, benchmarks: Sequence[Benchmark]) -> dic
 
 
 def covered_part(vectors: Embeddings, benchmark: Benchmark) -> Benchmark:
-    _, rows, _ = _look_up(
-        vectors, benchmark, DEFAULT_TOP_WORDS if benchmark.ratings is None else None
-    )
+    _, rows, _ = _look_up(vectors, benchmark, DEFAULT_TOP_WORDS if benchmark.is_analogy else None)
     return benchmark.subset((rows.min(1) >= 0).tolist())
 
 
@@ -119,10 +119,10 @@ def _look_up(
 
     rows = {word: row_of(word) for word in set(itertools.chain(*benchmark.items))}
     matrix = vectors.matrix[:limit]
-    if benchmark.ratings is not None and vectors.subwords is not None:
+    if not benchmark.is_analogy and vectors.subwords is not None:
         matrix, rows = _with_composed(vectors, rows, benchmark.name)
     flat = np.array([rows[word] for item in benchmark.items for word in item], int)
-    return matrix, flat.reshape(-1, 4 if benchmark.ratings is None else 2), groups
+    return matrix, flat.reshape(-1, 4 if benchmark.is_analogy else 2), groups
 
 
 def _with_composed(
@@ -133,12 +133,14 @@ def _with_composed(
     matrix, places = vectors.matrix[[rows[word] for word in words]], {}
     for place, word in enumerate(words):
         places[word] = place
-        if rows[word] < 0:
-            parts, is_found = vectors.look_up(vectors.tokenize(word))
-            if len(parts) == 1 and is_found.all():
-                matrix[place] = parts[0]
-            else:
-                places[word] = -1
+        if (
+            rows[word] < 0
+            and vectors.is_composed(word)
+            and len(tokens := vectors.tokenize(word)) == 1
+        ):
+            matrix[place] = vectors.look_up(tokens)[0][0]
+        elif rows[word] < 0:
+            places[word] = -1
     if composed := sum(rows[word] < 0 <= places[word] for word in words):
         logger.info(f"{name}: composed {counted(composed, 'unseen word')} from n-grams.")
     return matrix, places
@@ -165,7 +167,7 @@ def _scores(
         for name, all_outcomes in outcomes.items():
             outcome = all_outcomes[members[shared]]
             estimate: tuple[float | None, ...] = (None, None, None)
-            if benchmark.ratings is None and len(outcome):
+            if benchmark.is_analogy and len(outcome):
                 estimate = statistics.accuracy(outcome)
             elif len(outcome) >= statistics.MIN_PAIRS:
                 estimate = statistics.spearman(outcome, np.array(benchmark.ratings)[shared])
@@ -180,7 +182,7 @@ def _differences(
     for first, second in itertools.combinations(
         outcomes if shared.sum() >= statistics.MIN_PAIRS else (), 2
     ):
-        if benchmark.ratings is None:
+        if benchmark.is_analogy:
             estimate, p_value = statistics.accuracy_difference(outcomes[first], outcomes[second])
         else:
             ratings = np.array(benchmark.ratings)[shared]

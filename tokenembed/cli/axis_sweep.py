@@ -8,8 +8,9 @@ from tokenembed.cli.flags import command
 from tokenembed.cli.main import reporting_errors, run_command
 from tokenembed.cli.sweep import SweepFlags, run_sweep
 from tokenembed.cli.train import default_folder
+from tokenembed.names import SWEEP
 from tokenembed.options import option
-from tokenembed.sweeps.runner import MANIFEST
+from tokenembed.sweeps.grid import parse_grid
 
 
 def sweep_axis(axis: str, default_values: str) -> NoReturn:
@@ -21,8 +22,9 @@ def sweep_axis(axis: str, default_values: str) -> NoReturn:
 
     @command(script_flags, f"[--corpus=PATH] [--{values}={default_values}] [--seeds=3]")
     def script(flags: Any, arguments: list[str]) -> None:
-        folder = flags.output_dir or str(default_folder(flags.corpus, MANIFEST, f"-{axis}-sweep"))
-        grid = flags.grid if axis in flags.grid else f"{axis}={getattr(flags, values)};{flags.grid}"
+        folder = flags.output_dir or str(default_folder(flags.corpus, SWEEP, f"-{axis}-sweep"))
+        is_given = bool(flags.grid) and axis in parse_grid(flags.grid)
+        grid = flags.grid if is_given else f"{axis}={getattr(flags, values)};{flags.grid}"
         run_sweep(dataclasses.replace(flags, output_dir=folder), grid)
 
     summary = f"Sweep {axis}, on the demo if there is no --corpus."

@@ -8,8 +8,8 @@ import numpy as np
 
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
-from tokenembed.cli.queries import LayerFlag, RankingFlags, VectorsEncodingFlag
 from tokenembed.cli.streams import read_input, require_one_input, write_npy
+from tokenembed.cli.vector_flags import LayerFlag, RankingFlags, VectorsEncodingFlag
 from tokenembed.contextual.model import ContextualEmbeddings
 from tokenembed.data.decoding import split_lines
 from tokenembed.errors import UsageError
@@ -35,6 +35,7 @@ class EmbedFlags(OverwriteFlag, LayerFlag, VectorsEncodingFlag, RankingFlags):
         "What X does with an unknown token. By default skip, but an encoder reads it as rare.",
         choices=("skip", "zero", "error"),
     )
+    occurrence: int = option(0, "Which occurrence of --word to take. 0 is the first, -1 the last.")
     word: str | None = option(None, "Give only this word's vector, in the context of the text.")
 
 
@@ -45,11 +46,13 @@ class EmbedFlags(OverwriteFlag, LayerFlag, VectorsEncodingFlag, RankingFlags):
 )
 def embed(flags: EmbedFlags, arguments: list[str]) -> None:
     require_one_input(arguments, flags.input)
-    vectors = flags.open_vectors(flags.vectors_encoding)
-    if flags.word and flags.input:
+    if flags.word is not None and flags.input:
         raise UsageError("--word takes one text, not --input. For a corpus, use senses.")
+    if flags.query is not None and (flags.output or not flags.input):
+        logger.warning("--query lists the nearest lines of --input, and writes no --output.")
+    vectors = flags.open_vectors(flags.vectors_encoding)
     if flags.word or flags.layer is not None:
-        flags.in_context(vectors, "--word" if flags.word else "--layer")
+        flags.select_layer(vectors, "--word" if flags.word else "--layer")
     if not flags.input:
         return _embed_text(flags, vectors, " ".join(arguments))
     if flags.query is not None:
@@ -96,9 +99,11 @@ def kept_tokens(vectors: Embeddings, tokens: list[str], is_kept: np.ndarray) -> 
 
 
 def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
-    if flags.word:
+    if flags.word is not None:
         tokens = [flags.word]
-        matrix = flags.in_context(vectors, "--word").word_vector(text, flags.word)[None]
+        matrix = flags.select_layer(vectors, "--word").word_vector(
+            text, flags.word, flags.occurrence
+        )[None]
     else:
         usual = "keep" if isinstance(vectors, ContextualEmbeddings) else "skip"
         tokens, matrix = vectors.tokenize(text), vectors.embed(text, flags.unknown or usual)  # type: ignore[arg-type]

@@ -7,10 +7,10 @@ from tokenembed.analysis import evaluation
 from tokenembed.analysis.benchmarks import PACKAGED, load_benchmarks
 from tokenembed.cli import output
 from tokenembed.cli.flags import command, required
-from tokenembed.cli.queries import VectorFlags, VectorsEncodingFlag
+from tokenembed.cli.vector_flags import VectorFlags, VectorsEncodingFlag
 from tokenembed.files import split_paths
 from tokenembed.options import option
-from tokenembed.vectors.embeddings import load
+from tokenembed.vectors.embeddings import load_static
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class EvaluateFlags(VectorsEncodingFlag, VectorFlags):
 def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
     paths = split_paths(required(flags.vectors, "vectors", "model folders or vector files"))
     benchmarks = load_benchmarks(flags.benchmarks, flags.encoding)
-    models = {path: load(path, flags.limit, flags.vectors_encoding) for path in paths}
+    models = {path: load_static(path, flags.limit, flags.vectors_encoding) for path in paths}
     result = evaluation.evaluate(models, benchmarks, flags.top_words)
     if flags.json:
         return output.json_document({"top_words": flags.top_words, **dataclasses.asdict(result)})
@@ -51,7 +51,7 @@ def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
         if flags.sections or score.section is None
     ]
     output.table(rows, header[columns])
-    if any(benchmark.ratings is None for benchmark in benchmarks):
+    if any(benchmark.is_analogy for benchmark in benchmarks):
         output.line(
             f"Analogies are among the first {flags.top_words:,} words. "
             "See --top_words and --sections."

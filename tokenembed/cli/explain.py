@@ -8,7 +8,7 @@ import numpy as np
 from tokenembed.cli import output
 from tokenembed.cli.embed import kept_tokens, show_matrix
 from tokenembed.cli.flags import ANY_NUMBER, command
-from tokenembed.cli.queries import VectorFlags
+from tokenembed.cli.vector_flags import VectorFlags
 from tokenembed.data.sampling import context_pairs
 from tokenembed.errors import UsageError
 from tokenembed.options import option

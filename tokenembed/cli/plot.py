@@ -9,13 +9,14 @@ import numpy as np
 
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
-from tokenembed.cli.queries import VectorFlags
+from tokenembed.cli.vector_flags import VectorFlags
 from tokenembed.errors import InputError, UnknownTokenError, UsageError
 from tokenembed.files import require_vacant, split_paths, write_file
 from tokenembed.formats.model_folder import read_metrics
+from tokenembed.names import METRICS, UNFINISHED
 from tokenembed.options import option
-from tokenembed.pictures.curves import draw_curves
-from tokenembed.pictures.explorer import DEFAULT_WORDS, explorer_page
+from tokenembed.pictures.curves import Records, draw_curves
+from tokenembed.pictures.explorer.page import DEFAULT_WORDS, explorer_page
 from tokenembed.pictures.figures import picture_format, saved_figure
 from tokenembed.pictures.projection import METHODS, project
 from tokenembed.pictures.words import draw_heat_map, draw_map
@@ -87,7 +88,7 @@ def _plot_curves(flags: PlotFlags, words: list[str], path: str) -> dict[str, obj
     if words or flags.groups or flags.pairs:
         raise UsageError("--kind=curves takes no words. Name the runs in --vectors.")
     folders = split_paths(required(flags.vectors, "vectors", "the folders of some runs"))
-    runs = {folder: read_metrics(Path(folder).expanduser()) for folder in folders}
+    runs = {folder: _metrics_so_far(Path(folder).expanduser()) for folder in folders}
     if empty := [folder for folder, records in runs.items() if not records]:
         raise InputError(
             f"{empty[0]} has no record of its training. Give a folder that train wrote."
@@ -97,8 +98,15 @@ def _plot_curves(flags: PlotFlags, words: list[str], path: str) -> dict[str, obj
     return {"runs": folders}
 
 
+def _metrics_so_far(folder: Path) -> Records:
+    """A run that is overwriting a model keeps its own metrics apart."""
+    return read_metrics(folder / UNFINISHED if (folder / UNFINISHED / METRICS).exists() else folder)
+
+
 def _plot_words(flags: PlotFlags, arguments: list[str], path: str) -> dict[str, object]:
     pairs = _parse_pairs(flags.pairs)
+    if pairs and flags.kind == "heatmap":
+        raise UsageError("A heat map has no arrows. Drop --pairs, or --kind.")
     if pairs and flags.projection == "tsne":
         logger.warning(
             "t-SNE bends directions, so its arrows mean little. PCA keeps them straight."
@@ -143,7 +151,8 @@ def _vectors_of(vectors: Embeddings, words: list[str]) -> dict[str, np.ndarray]:
     found, errors = {}, []
     for word in words:
         try:
-            found[word] = vectors[word]
+            row = vectors.row(word)  # As queries do: in byte BPE, ` cat` rather than `cat`.
+            found[word] = vectors[word] if row is None else vectors.matrix[row]
         except UnknownTokenError as error:
             errors.append(error)
     if not found:

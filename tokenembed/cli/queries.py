@@ -1,60 +1,16 @@
 """The commands `neighbors`, `similarity` and `analogy`."""
 
-import math
 import re
 from collections.abc import Container
-from dataclasses import dataclass
 
 from tokenembed.cli import output
-from tokenembed.cli.flags import ANY_NUMBER, JsonFlag, command, required
-from tokenembed.config import EncodingConfig
-from tokenembed.contextual.model import ContextualEmbeddings, load
+from tokenembed.cli.flags import ANY_NUMBER, command
+from tokenembed.cli.vector_flags import RankingFlags, VectorFlags
 from tokenembed.errors import UsageError
-from tokenembed.options import Options, option
 from tokenembed.reporting import shown
 from tokenembed.vectors.embeddings import Embeddings, Ranking
 
 _SIGNS = {"+": 1, "＋": 1, "-": -1, "−": -1, "－": -1, "–": -1}
-
-
-@dataclass(frozen=True, kw_only=True)
-class VectorFlags(JsonFlag, EncodingConfig):
-    vectors: str | None = option(None, "A model folder, a vector file, or hf:OWNER/MODEL.")
-    limit: int | None = option(
-        None, "Read only this many rows of the vectors.", within=(1, math.inf)
-    )
-
-    def open_vectors(self, encoding: str | None = None) -> Embeddings:
-        path = required(self.vectors, "vectors", "a model folder or a vector file")
-        return load(path, self.limit, encoding or self.encoding)
-
-
-@dataclass(frozen=True, kw_only=True)
-class VectorsEncodingFlag(Options):
-    """For commands that read text too, to which --encoding then applies."""
-
-    vectors_encoding: str = option("utf-8-sig", "Encoding of the tokens in a vector file.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class LayerFlag(Options):
-    layer: int | None = option(
-        None, "An encoder's layer: 0 is its input. By default the last, and for ELMo a mix."
-    )
-
-    def in_context(self, vectors: Embeddings, wanted: str) -> ContextualEmbeddings:
-        if not isinstance(vectors, ContextualEmbeddings):
-            raise UsageError(
-                f"{wanted} needs a contextual model, but these vectors are static. Train with "
-                "--model=elmo, bert or gpt, or pass --vectors=hf:google-bert/bert-base-uncased."
-            )
-        vectors.layer = self.layer
-        return vectors
-
-
-@dataclass(frozen=True, kw_only=True)
-class RankingFlags(VectorFlags):
-    top_k: int = option(10, "How many answers to list.", within=(1, math.inf))
 
 
 @command(RankingFlags, "--vectors=PATH WORD…", (1, ANY_NUMBER))
@@ -62,7 +18,10 @@ def neighbors(flags: RankingFlags, words: list[str]) -> None:
     vectors = flags.open_vectors()
     found = {word: vectors.neighbors(word, flags.top_k) for word in words}
     if flags.json:
-        return output.json_document({word: _records(ranking) for word, ranking in found.items()})
+        marks = {word: {"composed": True} if vectors.is_composed(word) else {} for word in found}
+        return output.json_document(
+            {word: [record | marks[word] for record in _records(found[word])] for word in found}
+        )
     for number, (word, ranking) in enumerate(found.items()):
         if number:
             output.line()

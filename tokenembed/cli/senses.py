@@ -8,8 +8,8 @@ import numpy as np
 from tokenembed.analysis.senses import MAX_OCCURRENCES, even_sample, group_senses
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command
-from tokenembed.cli.queries import LayerFlag, VectorFlags
 from tokenembed.cli.train import CORPUS_HELP
+from tokenembed.cli.vector_flags import LayerFlag, VectorFlags
 from tokenembed.config import ReadConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import InputError, UsageError
@@ -19,6 +19,7 @@ from tokenembed.pictures.senses import draw_senses
 from tokenembed.reporting import counted, logger
 from tokenembed.text.occurrences import Occurrence, find_occurrences, word_pattern
 
+_OVERSAMPLING = 20
 _SHOWN_CHARACTERS = 45  # On each side of the word.
 
 
@@ -40,20 +41,19 @@ def senses(flags: SensesFlags, arguments: list[str]) -> None:
         raise UsageError("After the word, give either sentences, each in quotes, or --corpus=PATH.")
     if flags.output:
         picture_format(flags.output, flags.overwrite)
-    model = flags.in_context(flags.open_vectors(), "senses")
+    model = flags.select_layer(flags.open_vectors(), "senses")
     if flags.corpus:
         text = Corpus(flags.corpus, ReadConfig(**flags.values_of(ReadConfig))).text()
         candidates = find_occurrences(word, text)
     else:
         candidates = _in_sentences(word, sentences)
-    sampled, total = even_sample(candidates, flags.max_occurrences)
-    found = list(filter(model.can_place, sampled))
-    if not found:
-        raise InputError(
-            f"{word!r} is not in {flags.corpus or 'the sentences'}. Check its spelling."
-        )
-    if len(found) < len(sampled):
-        logger.info(f"Skipped {len(sampled) - len(found):,} that were parts of longer tokens.")
+    # Some matches may turn out to be parts of longer tokens, as 本 is of 日本.
+    sampled, total = even_sample(candidates, _OVERSAMPLING * flags.max_occurrences)
+    if not sampled:
+        raise InputError(f"{word!r} is not in {flags.corpus}. Check its spelling.")
+    found, whole = even_sample(model.placed(sampled), flags.max_occurrences)
+    if whole < len(sampled):
+        logger.info(f"Skipped {1 - whole / len(sampled):.0%} of the matches, inside longer tokens.")
     vectors = model.occurrence_vectors(found)
     groups = group_senses(vectors, flags.senses)
     ranked = np.argsort(-groups.typicality, kind="stable")

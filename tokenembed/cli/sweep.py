@@ -7,6 +7,7 @@ from tokenembed.cli.flags import command
 from tokenembed.cli.train import TrainFlags, default_folder
 from tokenembed.config import TrainConfig
 from tokenembed.errors import TokenembedError
+from tokenembed.names import SWEEP
 from tokenembed.options import option
 from tokenembed.reporting import counted
 from tokenembed.sweeps import report, runner
@@ -28,7 +29,7 @@ class SweepFlags(SweepConfig, TrainFlags):
 
 
 def run_sweep(flags: SweepFlags, grid: str) -> None:
-    folder = flags.output_dir or default_folder(flags.corpus, runner.MANIFEST, "-sweep")
+    folder = flags.output_dir or default_folder(flags.corpus, SWEEP, "-sweep")
     call = (flags.corpus, grid, folder, TrainConfig(**flags.values_of(TrainConfig)), flags)
     if flags.dry_run:
         return _show_plan(

@@ -11,7 +11,7 @@ from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, JsonFlag, OverwriteFlag, command, required
 from tokenembed.cli.streams import read_input, require_one_input, write_npy
 from tokenembed.cli.train import CORPUS_HELP
-from tokenembed.config import EncodingConfig, ReadConfig, TokenizerConfig
+from tokenembed.config import SPACED_KINDS, EncodingConfig, ReadConfig, TokenizerConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError
 from tokenembed.files import require_existing, require_vacant, split_paths
@@ -65,8 +65,8 @@ def train_tokenizer(flags: TrainTokenizerFlags, arguments: list[str]) -> None:
 
     def trace(counts: Counter[Pair], merge: Pair) -> None:
         others = [(pair, n) for pair, n in counts.most_common(_SHOWN_PAIRS) if pair != merge]
-        shown = [(merge, counts[merge]), *others][:_SHOWN_PAIRS]
-        listed = [[spelled(left), spelled(right), count] for (left, right), count in shown]
+        first = [(merge, counts[merge]), *others][:_SHOWN_PAIRS]
+        listed = [[spelled(left), spelled(right), count] for (left, right), count in first]
         rounds.append(
             {
                 "counts": listed,
@@ -117,13 +117,14 @@ def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
         )
     if flags.input:
         return _tokenize_file(flags, tokenizer, flags.input)
+    if flags.phrases:
+        raise UsageError(
+            "Phrases must be learned first. Run train_tokenizer --phrases, and pass its file."
+        )
     text = " ".join(arguments)
     special = {"allow_special": flags.allow_special} if isinstance(tokenizer, BpeTokenizer) else {}
     tokens, offsets = tokenizer.tokenize(text, **special), tokenizer.offsets(text, **special)
-    if (
-        tokenizer.kind in ("word", "space")
-        and unspaced.unspaced_share(tokens, [1] * len(tokens)) > 0.5
-    ):
+    if tokenizer.kind in SPACED_KINDS and unspaced.unspaced_share(tokens, [1] * len(tokens)) > 0.5:
         logger.warning(unspaced.ADVICE)
     if tokenizer.vocabulary is None:
         logger.info("The IDs number this text's own tokens. For lasting ones, run train_tokenizer.")

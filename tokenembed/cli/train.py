@@ -11,7 +11,7 @@ from tokenembed.cli.flags import JsonFlag, OverwriteFlag, command
 from tokenembed.config import TrainConfig
 from tokenembed.data.sources import DEMOS
 from tokenembed.files import split_paths
-from tokenembed.formats.model_folder import UNFINISHED
+from tokenembed.names import UNFINISHED
 from tokenembed.options import option
 from tokenembed.reporting import counted, shown
 from tokenembed.vectors.embeddings import Embeddings

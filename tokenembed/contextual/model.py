@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenembed.contextual.packing import windows
+from tokenembed.contextual.packing import Part
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike
 from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS, TABLE, UNKNOWN, EncoderShape
@@ -20,7 +20,6 @@ from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.embeddings import Embeddings
 
 Layer = int | Sequence[float] | None
-_TOKENS_AT_ONCE = 1 << 16
 
 
 class ContextualEmbeddings(Embeddings):
@@ -51,7 +50,7 @@ class ContextualEmbeddings(Embeddings):
         if unknown not in ("keep", "error", "skip", "zero"):
             raise UsageError(f"unknown={unknown!r}: choose keep, error, skip or zero.")
         tokens = self.tokenize(text)
-        is_known = self.rows_of(tokens) >= 0
+        is_known = self._rows_to_read(tokens) != self._unknown_row
         if unknown == "error" and not is_known.all():
             raise unknown_token_error(tokens[is_known.argmin()], self.tokens)
         (states,) = self.embed_batch([text], layer=layer)
@@ -61,29 +60,31 @@ class ContextualEmbeddings(Embeddings):
 
     def embed_batch(self, texts: Iterable[str], *, layer: Layer = None) -> list[np.ndarray]:
         """`embed` for each text, run together."""
-        return [states for states, _ in self._run(texts, layer)]
+        return [np.vstack([part.kept for part in own]) for own in self._run(texts, layer)]
 
     def embed_lines(self, lines: Iterable[str], *, layer: Layer = None) -> Iterator[np.ndarray]:
         """The mean state of each text, (d_model,), or zeros if it has no token.
 
-        A pretrained BERT's [CLS] and [SEP] count too, as they do in sentence-transformers.
+        A pretrained BERT's [CLS] and [SEP] count too, as in sentence-transformers' mean pooling.
         """
-        for states, frame in self._run(lines, layer):
-            counted_states = np.vstack([states, frame]) if self._is_pretrained else states
-            yield counted_states.mean(0) if len(states) else np.zeros(self.d_model, np.float32)
+        for own in self._run(lines, layer):
+            total, count = np.zeros(self.d_model), 0
+            for _, kept, frame in own:
+                states = np.vstack([kept, frame]) if self._is_pretrained and not count else kept
+                total, count = total + states.sum(0), count + len(states)
+            yield (total / max(count, 1)).astype(np.float32)
 
     def word_vector(
         self, text: str, word: str, occurrence: int = 0, *, layer: Layer = None
     ) -> np.ndarray:
         """(d_model,): the mean state of the tokens that spell a word. 0 is its first occurrence."""
-        spans = (Occurrence(text, *match.span()) for match in word_pattern(word).finditer(text))
-        found = list(filter(self.can_place, spans))
-        if not found:
-            hint = (
-                did_you_mean(word.lower(), set(split_words(text, lowercase=True)))
-                or " Give it as the text spells it."
+        matches = [Occurrence(text, *match.span()) for match in word_pattern(word).finditer(text)]
+        if not matches:
+            hint = did_you_mean(word.lower(), set(split_words(text, lowercase=True)))
+            raise InputError(
+                f"{word!r} is not in the text {text[:60]!r}.{hint or ' Check its spelling.'}"
             )
-            raise InputError(f"{word!r} is not in the text {text[:60]!r}.{hint}")
+        found = self.placed(matches)
         if not -len(found) <= occurrence < len(found):
             raise UsageError(
                 f"occurrence={occurrence}, but the text has {word!r} "
@@ -91,24 +92,38 @@ class ContextualEmbeddings(Embeddings):
             )
         return self.occurrence_vectors([found[occurrence]], layer=layer)[0]
 
+    def placed(self, matches: Sequence[Occurrence]) -> list[Occurrence]:
+        """Those that some tokens spell. With whole words as tokens, はし is not in はしる."""
+        found = [match for match, own in zip(matches, self._tokens_of(matches), strict=True) if own]
+        if not found:
+            text, start, end = matches[0]
+            raise InputError(
+                f"{text[start:end]!r} is only a part of this model's tokens, as in "
+                f"{self.tokenize(text[max(start - 20, 0) : end + 20])}. Ask for a whole token."
+            )
+        return found
+
     def occurrence_vectors(self, found: Sequence[Occurrence], *, layer: Layer = None) -> np.ndarray:
-        states = self._run((occurrence.text for occurrence in found), layer)
-        return np.stack(
-            [s[self._tokens_of(o)].mean(0) for (s, _), o in zip(states, found, strict=True)]
+        by_text = itertools.groupby(
+            zip(found, self._tokens_of(found), strict=True), lambda pair: pair[0].text
         )
+        wanted = [(text, [tokens for _, tokens in pairs]) for text, pairs in by_text]
+        vectors = []
+        for (_, places), own in zip(
+            wanted, self._run((text for text, _ in wanted), layer), strict=True
+        ):
+            states = np.vstack([part.kept for part in own])
+            vectors += [states[tokens].mean(0) for tokens in places]
+        return np.stack(vectors)
 
-    def can_place(self, occurrence: Occurrence) -> bool:
-        """Whether some tokens spell it. With whole words as tokens, はし is not in はしる."""
-        return bool(self._tokens_of(occurrence))
-
-    def _tokens_of(self, occurrence: Occurrence) -> list[int]:
+    def _tokens_of(self, matches: Iterable[Occurrence]) -> Iterator[range]:
         assert self.tokenizer is not None
-        text, start, end = occurrence
-        spans = self.tokenizer.offsets(self._as_read(text))
-        touched = [i for i, (first, last) in enumerate(spans) if first < end and last > start]
-        if not touched or self.tokenizer.splits_words:
-            return touched
-        return touched if spans[touched[0]][0] >= start and spans[touched[-1]][1] <= end else []
+        for text, own in itertools.groupby(matches, lambda match: match.text):
+            starts, ends = np.reshape(self.tokenizer.offsets(self._as_read(text)), (-1, 2)).T.copy()
+            for _, start, end in own:
+                touched = range(ends.searchsorted(start, "right"), starts.searchsorted(end))
+                is_whole = touched and starts[touched[0]] >= start and ends[touched[-1]] <= end
+                yield touched if is_whole or self.tokenizer.splits_words else range(0)
 
     def _as_read(self, text: str) -> str:
         """A model trained here never saw a line's end inside a text."""
@@ -116,49 +131,31 @@ class ContextualEmbeddings(Embeddings):
             raise UsageError(f"Expected a text, not {type(text).__name__}. See embed_batch.")
         return text if self._is_pretrained else text.replace("\r", " ").replace("\n", " ")
 
-    def _run(self, texts: Iterable[str], layer: Layer) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each text, the states of its tokens, and of the rows around its first window."""
+    def _rows_to_read(self, tokens: list[str]) -> np.ndarray:
+        rows = self.rows_of(tokens)
+        return np.where(rows < 0, self._unknown_row, rows)
+
+    def _run(self, texts: Iterable[str], layer: Layer) -> Iterator[Iterator[Part]]:
+        """For each text, the states of its windows."""
+        from tokenembed.contextual.running import run_texts
+
         if isinstance(texts, str):
             raise UsageError("Expected a list of texts. For one text, call embed.")
-        mix, waiting, size = self._mix(self.layer if layer is None else layer), [], 0
-        unknown = windowed = 0
+        mix = self._mix(self.layer if layer is None else layer)
+        parts = run_texts(self._weights, self._shape, self._read(texts), mix)
+        return (own for _, own in itertools.groupby(parts, lambda part: part.text))
+
+    def _read(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        unknown, windowed, room = 0, 0, self._shape.room
         for text in texts:
-            rows = self.rows_of(self.tokenize(text))
-            unknown, windowed = unknown + (rows < 0).sum(), windowed + (len(rows) > self._room)
-            waiting.append(np.where(rows < 0, UNKNOWN, rows))
-            size += len(rows) + 2
-            if size >= _TOKENS_AT_ONCE:
-                yield from self._run_rows(waiting, mix)
-                waiting, size = [], 0
+            rows = self._rows_to_read(self.tokenize(text))
+            unknown += int((rows == self._unknown_row).sum())
+            windowed += len(rows) > room
+            yield rows
         if unknown:
             logger.info(f"Read {counted(unknown, 'unknown token')} as the model's rare token.")
         if windowed:
-            logger.info(f"Read {counted(windowed, 'text')} in windows of {self._room} tokens.")
-        yield from self._run_rows(waiting, mix)
-
-    def _run_rows(
-        self, texts: list[np.ndarray], mix: tuple[float, ...]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        from tokenembed.contextual.running import run_pieces
-
-        shape, table_rows = self._shape, len(self._weights[TABLE])
-        cuts = [
-            windows(len(rows), self._room, shape.kind == "gpt") * bool(len(rows)) for rows in texts
-        ]
-        pieces = [
-            np.array([*shape.prefix, *rows[window.read], *shape.suffix]) % table_rows
-            for rows, own in zip(texts, cuts, strict=True)
-            for window in own
-        ]
-        states, empty = iter(run_pieces(self._weights, shape, pieces, mix)), self.matrix[:0]
-        for own in cuts:
-            parts, kept, frame = list(itertools.islice(states, len(own))), [empty], empty
-            for (read, span), part in zip(own, parts, strict=True):
-                first = len(shape.prefix) + span.start - read.start
-                kept.append(part[first : first + len(span)])
-            if parts:
-                frame = np.delete(parts[0], len(shape.prefix) + np.arange(len(own[0].read)), 0)
-            yield np.vstack(kept), frame
+            logger.info(f"Read {counted(windowed, 'text')} in windows of {room} tokens.")
 
     def _mix(self, layer: Layer) -> tuple[float, ...]:
         layers = self._shape.layers
@@ -177,8 +174,9 @@ class ContextualEmbeddings(Embeddings):
         return "pretrained" in self.info
 
     @property
-    def _room(self) -> int:
-        return self._shape.context_length - len(self._shape.prefix) - len(self._shape.suffix)
+    def _unknown_row(self) -> int:
+        spelling = self.tokenizer.known_tokens.unknown if self.tokenizer else None
+        return self._rows[spelling] if self._is_pretrained and spelling else UNKNOWN
 
     @functools.cached_property
     def _shape(self) -> EncoderShape:

@@ -4,12 +4,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 _SHORTEST_ROW = 64
 
 
 class Window(NamedTuple):
     read: range  # The tokens that the model gets,
     kept: range  # and those whose states are taken from here.
+
+
+class Part(NamedTuple):
+    """The states of one window."""
+
+    text: int
+    kept: np.ndarray  # (n, d_model)
+    frame: np.ndarray  # Of the rows that the model put around it, such as [CLS] and [SEP].
 
 
 def windows(length: int, room: int, is_causal: bool) -> list[Window]:

@@ -1,19 +1,20 @@
 """Running an encoder on pieces of text, in batches of few shapes."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tokenembed.contextual.packing import pack
-from tokenembed.formats.encoder_shape import EncoderShape
+from tokenembed.contextual.packing import Part, Window, pack, windows
+from tokenembed.formats.encoder_shape import TABLE, EncoderShape
 from tokenembed.models.encoders import encoder_from
 
 _CPU_BATCH_TOKENS = 256  # Its states stay in the cache: 1,024 is a quarter slower.
 _ACCELERATOR_BATCH_TOKENS = 8192
+_TOKENS_AT_ONCE = 1 << 16
 
 Mix = tuple[float, ...]  # A weight for the input, and one for each layer.
 
@@ -33,7 +34,32 @@ def to_device(weights: Mapping[str, np.ndarray]) -> dict[str, Array]:
     return {name: jnp.asarray(array, jnp.float32) for name, array in weights.items()}
 
 
-def run_pieces(
+def run_texts(
+    weights: Mapping[str, Array], shape: EncoderShape, texts: Iterable[np.ndarray], mix: Mix
+) -> Iterator[Part]:
+    """Each window of each text of rows, in order. Memory follows no text's length."""
+    waiting: list[tuple[int, Window, np.ndarray]] = []
+
+    def run_waiting() -> Iterator[Part]:
+        found = _run_pieces(weights, shape, [ids for _, _, ids in waiting], mix)
+        for (text, (read, kept), _), states in zip(waiting, found, strict=True):
+            before, inner, after = np.split(states, len(shape.prefix) + np.array([0, len(read)]))
+            frame = np.vstack([before, after]) if read else inner
+            yield Part(text, inner[kept.start - read.start : kept.stop - read.start], frame)
+        waiting.clear()
+
+    size = 0
+    for text, rows in enumerate(texts):
+        for window in windows(len(rows), shape.room, is_causal=shape.kind == "gpt"):
+            ids = [*shape.prefix, *rows[window.read.start : window.read.stop], *shape.suffix]
+            waiting.append((text, window, np.array(ids or [0]) % len(weights[TABLE])))
+            if (size := size + len(ids) + 1) >= _TOKENS_AT_ONCE:
+                yield from run_waiting()
+                size = 0
+    yield from run_waiting()
+
+
+def _run_pieces(
     weights: Mapping[str, Array], shape: EncoderShape, pieces: Sequence[np.ndarray], mix: Mix
 ) -> list[np.ndarray]:
     """The states (length, d_model) of each piece of IDs, as if it were run alone."""

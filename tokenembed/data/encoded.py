@@ -11,6 +11,7 @@ import numpy as np
 
 from tokenembed.errors import InputError
 from tokenembed.files import json_bytes, read_json
+from tokenembed.names import ENCODED_IDS
 from tokenembed.reporting import counted, logger
 from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk
 from tokenembed.text.vocabulary import Vocabulary
@@ -41,7 +42,7 @@ class EncodedCorpus:
 
     @property
     def ids_path(self) -> Path:
-        return self.folder / "ids.bin"
+        return self.folder / ENCODED_IDS
 
     def blocks(self, size: int = _BLOCK_IDS, held_out: bool = False) -> Iterator[np.ndarray]:
         """The IDs to train on, or else the `held_out` ones, with line breaks for the rest."""
@@ -86,7 +87,7 @@ class EncodedCorpus:
 
 def write_encoded(chunks: Iterable[NumberedChunk], folder: Path) -> EncodedCorpus:
     """Streams the chunks to disk, then renumbers them there by frequency."""
-    with open(folder / "ids.bin", "w+b") as stream:
+    with open(folder / ENCODED_IDS, "w+b") as stream:
         first_seen: dict[str, int] = {}
         counts = np.zeros(1, np.int64)  # The first is LINE_BREAK's.
         for ids in _merged(chunks, first_seen):

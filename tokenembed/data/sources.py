@@ -11,11 +11,12 @@ from typing import NamedTuple
 from tokenembed.data.download import NAMED_CORPORA, download
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike, require_existing, split_paths
+from tokenembed.names import ENCODED_IDS, SWEEP, UNFINISHED, VECTORS
 from tokenembed.reporting import counted, logger
 
 STANDARD_INPUT = "-"
 DEMOS = ("demo:en", "demo:ja")
-_OUTPUT_MARKS = ("vectors.safetensors", "unfinished-run", "sweep.json", "ids.bin")
+_OUTPUT_MARKS = (VECTORS, UNFINISHED, SWEEP, ENCODED_IDS)
 
 
 class Source(NamedTuple):

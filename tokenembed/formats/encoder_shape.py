@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 KEY = "encoder"  # In the model's info, and before the name of each weight.
 TABLE = "embedding/table"
-# A model trained here has three more rows than tokens. They are counted from the table's end.
-UNKNOWN, MASK, BREAK = -3, -2, -1
+# A model trained here has the three rows of `data.windows.make_windows` at its table's end.
+UNKNOWN, BREAK = -3, -1
 SPECIAL_ROWS = "special_rows"
 
 
@@ -22,3 +22,8 @@ class EncoderShape(NamedTuple):
     prefix: tuple[int, ...] = (BREAK,)  # The rows that go around each text.
     suffix: tuple[int, ...] = ()
     table_scale: float = 1.0  # The encoder reads the stored table times this.
+
+    @property
+    def room(self) -> int:
+        """For a text's own tokens."""
+        return self.context_length - len(self.prefix) - len(self.suffix)

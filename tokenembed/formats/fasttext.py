@@ -52,7 +52,7 @@ def starts_like_fasttext(head: bytes) -> bool:
     return 0 < settings.d_model < 1 << 16 and {settings.loss, settings.model} <= {1, 2, 3}
 
 
-def read_fasttext(path: Path, limit: int | None) -> StoredVectors:
+def read_fasttext(path: Path, limit: int | None, encoding: str) -> StoredVectors:
     with open_bytes(path) as stream:  # Which reports an EOFError as a file cut short.
         first = _read(stream, 4)
         has_version = first == struct.pack("<i", _MAGIC)
@@ -74,24 +74,29 @@ def read_fasttext(path: Path, limit: int | None) -> StoredVectors:
             raise EOFError("its settings disagree")
         inputs = _read_matrix(stream, path, entries + settings.buckets, settings.d_model)
         _read(stream, has_version)
-        outputs = _read_matrix(stream, path, entries, settings.d_model)
+        has_context = (settings.model, settings.loss, limit) == (
+            _SKIPGRAM,
+            _NEGATIVE_SAMPLING,
+            None,
+        )
+        outputs = (
+            _read_matrix(stream, path, entries, settings.d_model) if has_context else inputs[:0]
+        )
 
-    spelled = [word.decode(errors="replace") for word, _ in words[:limit]]
-    if broken := sum(t.encode() != word for t, (word, _) in zip(spelled, words, strict=False)):
-        logger.warning(f"{path}: replaced bytes that are not UTF-8, in {counted(broken, 'token')}.")
-    matrix, subwords = inputs[: len(spelled)], None
+    raw = [word for word, _ in words[:limit]]
+    spelled = [word.decode(encoding, "replace") for word in raw]
+    if broken := sum("\ufffd" in token for token in spelled):
+        logger.warning(f"{path}: replaced bad bytes in {counted(broken, 'token')}. See --encoding.")
+    matrix, subwords = inputs[: len(raw)], None
     if settings.buckets and settings.max_n:
         scheme = NgramScheme(settings.min_n, settings.max_n, settings.buckets)
         subwords = Subwords(scheme, np.arange(scheme.buckets, dtype=np.int32), inputs[entries:])
-        totals, sizes = subwords.sums(spelled)
-        matrix += totals
-        matrix /= 1 + sizes[:, None]
+        matrix /= 1 + subwords.add_rows(raw, matrix)
     vectors = from_foreign(str(path), unescape_tokens(spelled, str(path)), matrix)
-    vectors.subwords = subwords
+    vectors.subwords = subwords if encoding == "utf-8-sig" else None  # Queries are hashed as UTF-8.
     if len(vectors.tokens) == entries:
         vectors.counts = np.array([count for _, count in words], np.int64)
-        is_context = (settings.model, settings.loss) == (_SKIPGRAM, _NEGATIVE_SAMPLING)
-        vectors.other_arrays = {"context": outputs} if is_context and outputs.any() else {}
+        vectors.other_arrays = {"context": outputs} if outputs.any() else {}
     return vectors
 
 
@@ -111,9 +116,10 @@ def write_fasttext(vectors: StoredVectors, stream: BinaryIO) -> None:
     for word, count in zip(words, counts.tolist(), strict=True):
         stream.write(word.encode() + struct.pack("<xqx", count))
 
-    totals, sizes = subwords.sums(words)
+    totals = np.zeros((size, d_model), np.float32)
+    sizes = subwords.add_rows(words, totals)
     stream.write(struct.pack("<x2q", size + scheme.buckets, d_model))
-    stream.write((vectors.matrix * (1 + sizes[:, None]) - totals).tobytes())
+    stream.write((vectors.matrix * (1 + sizes) - totals).tobytes())
     for start in range(0, scheme.buckets, _BUCKETS_AT_ONCE):
         places = subwords.find(np.arange(start, min(start + _BUCKETS_AT_ONCE, scheme.buckets)))
         rows = np.zeros((len(places), d_model), np.float32)
@@ -123,7 +129,7 @@ def write_fasttext(vectors: StoredVectors, stream: BinaryIO) -> None:
     is_centered = np.any(vectors.other_arrays.get("mean", 0))
     context = None if is_centered else vectors.other_arrays.get("context")
     stream.write(struct.pack("<x2q", size, d_model))
-    stream.write((np.zeros_like(vectors.matrix) if context is None else context).tobytes())
+    stream.write((0 * totals if context is None else context).astype("<f4").tobytes())
 
 
 def _read(stream: BinaryIO, size: int) -> bytes:

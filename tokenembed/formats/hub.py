@@ -19,18 +19,14 @@ def download(name: str, file: str) -> Path:
             size = hub.get_hf_file_metadata(hub.hf_hub_url(**wanted)).size or 0
             logger.info(f"Downloading {file} of {name} ({size / 1e6:,.1f} MB).")
         return Path(hub.hf_hub_download(**wanted))
-    except errors.LocalEntryNotFoundError as error:
-        is_refused = isinstance(error.__cause__, errors.HfHubHTTPError)
-        failure = error
-    except errors.EntryNotFoundError:
-        raise InputError(f"{PREFIX}{name} has no {file}. Choose a model that has one.") from None
-    except (errors.HfHubHTTPError, errors.HFValidationError) as error:
-        is_refused, failure = True, error
     except Exception as error:  # Each release of the library has other connection errors.
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, OSError) and error.errno:  # Such as a full disk.
             raise
-        is_refused, failure = False, error
-    if is_refused:
+        failure = error
+    status = getattr(getattr(failure, "response", None), "status_code", None)
+    if status and isinstance(failure, errors.EntryNotFoundError):
+        raise InputError(f"{PREFIX}{name} has no {file}. Choose a model that has one.")
+    if status in (401, 403, 404) or isinstance(failure, errors.HFValidationError):
         raise InputError(
             f"{PREFIX}{name}: the Hub has no such model, or refuses it. Check the name, as in "
             f"{PREFIX}google-bert/bert-base-uncased, and log in if the model is private."

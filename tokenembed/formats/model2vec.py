@@ -11,6 +11,7 @@ from tokenembed.formats.arrays import read_arrays, write_arrays
 from tokenembed.formats.stored import StoredVectors, from_foreign
 from tokenembed.formats.tokenizer_files import save_tokenizer
 from tokenembed.formats.tokenizer_json import from_document, symbols_by_id
+from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, Vocabulary
@@ -41,14 +42,14 @@ def write_model2vec(vectors: StoredVectors, path: PathLike, overwrite: bool) -> 
     config = {"model_type": "model2vec", "hidden_dim": matrix.shape[1], "normalize": False}
     with atomic_folder(path, overwrite, marker=ARRAYS) as folder:
         write_arrays(folder / ARRAYS, {"embeddings": matrix}, {"rows": rows})
-        save_tokenizer(tokenizer, folder / "tokenizer.json")
+        save_tokenizer(tokenizer, folder / TOKENIZER)
         write_file(folder / "config.json", json_bytes(config))
         write_file(folder / "modules.json", json_bytes([_MODULE]))
 
 
 def read_model2vec(folder: Path, limit: int | None) -> StoredVectors:
     arrays, ours = read_arrays(folder / ARRAYS)
-    name, document = str(folder / "tokenizer.json"), read_json(folder / "tokenizer.json")
+    name, document = str(folder / TOKENIZER), read_json(folder / TOKENIZER)
     try:
         # model2vec sets these for its batches; they say nothing of how words are split.
         unbatched = {"truncation": None, "padding": None}

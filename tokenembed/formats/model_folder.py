@@ -22,13 +22,11 @@ from tokenembed.formats.arrays import read_arrays, write_arrays
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.formats.subwords import Subwords
 from tokenembed.formats.tokenizer_files import load_tokenizer, save_tokenizer
+from tokenembed.names import METRICS, MODEL, TOKENIZER, VECTORS
 from tokenembed.text.ngrams import NgramScheme
 
 VERSION = 2  # Version 1 is the same, without n-grams and encoders.
-MANIFEST = "model.json"
-METRICS = "metrics.jsonl"
-UNFINISHED = "unfinished-run"  # Beside the model's files, while it trains.
-_ARRAYS, _VOCABULARY, _TOKENIZER = "vectors.safetensors", "vocabulary.json", "tokenizer.json"
+_VOCABULARY = "vocabulary.json"
 
 
 def write_model(vectors: StoredVectors, path: PathLike, overwrite: bool = False) -> None:
@@ -39,25 +37,25 @@ def write_model(vectors: StoredVectors, path: PathLike, overwrite: bool = False)
     if vectors.subwords:
         arrays |= {"ngrams": vectors.subwords.rows, "ngram_buckets": vectors.subwords.buckets}
         manifest["ngrams"] = vectors.subwords.scheme._asdict()
-    with atomic_folder(path, overwrite, marker=MANIFEST) as folder:
-        write_arrays(folder / _ARRAYS, arrays)
+    with atomic_folder(path, overwrite, marker=MODEL) as folder:
+        write_arrays(folder / VECTORS, arrays)
         write_file(
             folder / _VOCABULARY, json_bytes({"tokens": vectors.tokens, "counts": counts}, None)
         )
         if vectors.tokenizer is not None:
-            save_tokenizer(vectors.tokenizer, folder / _TOKENIZER)
+            save_tokenizer(vectors.tokenizer, folder / TOKENIZER)
         write_file(folder / METRICS, json_lines_bytes(vectors.metrics))
-        write_file(folder / MANIFEST, json_bytes(manifest | vectors.info))
+        write_file(folder / MODEL, json_bytes(manifest | vectors.info))
 
 
 def read_model(folder: Path) -> StoredVectors:
-    info = read_json(folder / MANIFEST)
+    info = read_json(folder / MODEL)
     if not isinstance(info, dict) or info.pop("format", None) != "tokenembed":
-        raise InputError(f"{folder / MANIFEST}: not a tokenembed model. Check the path.")
-    require_version(folder / MANIFEST, info.pop("version", None), VERSION)
-    arrays, _ = read_arrays(folder / _ARRAYS)
+        raise InputError(f"{folder / MODEL}: not a tokenembed model. Check the path.")
+    require_version(folder / MODEL, info.pop("version", None), VERSION)
+    arrays, _ = read_arrays(folder / VECTORS)
     vocabulary = read_json(folder / _VOCABULARY)
-    tokenizer = load_tokenizer(folder / _TOKENIZER) if info.pop("has_tokenizer", True) else None
+    tokenizer = load_tokenizer(folder / TOKENIZER) if info.pop("has_tokenizer", True) else None
     try:
         tokens, matrix = vocabulary["tokens"], arrays.pop("embeddings")
         counts = None if vocabulary["counts"] is None else np.array(vocabulary["counts"], np.int64)

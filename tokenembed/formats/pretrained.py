@@ -14,11 +14,13 @@ from tokenembed.formats.arrays import read_arrays
 from tokenembed.formats.encoder_shape import KEY, TABLE, EncoderShape
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.formats.tokenizer_files import load_tokenizer
+from tokenembed.formats.tokenizer_json import from_document
+from tokenembed.names import TOKENIZER
 from tokenembed.text.hub_tokenizer import HubTokenizer
 from tokenembed.text.tokenizer import Tokenizer
 
 Arrays = dict[str, np.ndarray]
-CONFIG, _WEIGHTS, _TOKENIZER = "config.json", "model.safetensors", "tokenizer.json"
+CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 _ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")
 # The only value of each setting that the modules implement.
 _FIXED = {
@@ -58,7 +60,7 @@ def read_from_hub(name: str) -> StoredVectors:
 
 def read_pretrained(folder: Path) -> StoredVectors:
     def find(file: str) -> Path:
-        if (folder / file).exists() or (file == _TOKENIZER and (folder / "vocab.json").exists()):
+        if (folder / file).exists() or (file == TOKENIZER and (folder / "vocab.json").exists()):
             return folder / file
         raise InputError(
             f"{folder} has no {file}. Save the model and its tokenizer again with "
@@ -82,7 +84,7 @@ def _read(name: str, find: Callable[[str], Path]) -> StoredVectors:
     if odd or activation not in _ACTIVATIONS:
         setting = odd[0] if odd else f"the activation {activation}"
         raise InputError(f"{name}: {setting} is not supported. Use transformers for this model.")
-    tokenizer = _tokenizer(find(_TOKENIZER), kind)
+    tokenizer = _tokenizer(find(TOKENIZER), kind)
     theirs = {_usual_name(key): array for key, array in read_arrays(find(_WEIGHTS))[0].items()}
     try:
         shape, weights = (
@@ -103,8 +105,13 @@ def _read(name: str, find: Callable[[str], Path]) -> StoredVectors:
 
 
 def _tokenizer(path: Path, kind: str) -> Tokenizer:
-    if kind == "gpt2":
+    if kind == "gpt2" and not path.exists():
         return load_tokenizer(path.parent)
+    if kind == "gpt2":
+        document = read_json(path)
+        # Fine-tuning leaves these behind. They say how batches were framed, not how text is split.
+        unbatched = dict.fromkeys(("truncation", "padding", "post_processor"))
+        return from_document(document | unbatched if isinstance(document, dict) else {}, str(path))
     tokenizer = HubTokenizer(read_json(path))
     try:
         tokenizer.frame()

@@ -7,7 +7,7 @@ import numpy as np
 
 from tokenembed.config import MAX_D_MODEL
 from tokenembed.data.encoded import MAX_TOKEN_LENGTH
-from tokenembed.errors import InputError
+from tokenembed.errors import InputError, UsageError
 from tokenembed.formats.subwords import Subwords
 from tokenembed.reporting import counted, logger
 from tokenembed.text.tokenizer import Tokenizer
@@ -26,6 +26,13 @@ class StoredVectors:
     info: dict[str, Any] = field(default_factory=dict)  # How the vectors were made.
     metrics: list[dict[str, Any]] = field(default_factory=list)
     subwords: Subwords | None = None
+
+    def __post_init__(self) -> None:
+        self.matrix = np.asarray(self.matrix, np.float32)
+        if self.matrix.ndim != 2 or len(self.matrix) != len(self.tokens):
+            raise UsageError(
+                f"{len(self.tokens):,} tokens for rows of {self.matrix.shape}. Give each a row."
+            )
 
 
 def require_shape(name: str, rows: int, d_model: int) -> None:

@@ -17,9 +17,8 @@ class Subwords(NamedTuple):
     buckets: np.ndarray  # (n,), ascending.
     rows: np.ndarray  # (n, d_model)
 
-    def sums(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """For each word, the sum of its n-grams' rows, and how many n-grams it has."""
-        totals = np.zeros((len(words), self.rows.shape[1]), np.float32)
+    def add_rows(self, words: Sequence[str | bytes], totals: np.ndarray) -> np.ndarray:
+        """Adds each word's n-grams to its row of `totals`, and gives how many it has, (n, 1)."""
         counts = np.zeros(len(words), np.float32)
         for start in range(0, len(words), _WORDS_AT_ONCE):
             part = slice(start, start + _WORDS_AT_ONCE)
@@ -28,12 +27,13 @@ class Subwords(NamedTuple):
             places = self.find(buckets)
             for words_of, rows in _in_turns(owners[places >= 0], places[places >= 0]):
                 totals[start + words_of] += self.rows[rows]
-        return totals, counts
+        return counts[:, None]
 
     def compose(self, words: Sequence[str]) -> np.ndarray:
-        """The mean of each word's n-grams: zeros if none of them was ever seen."""
-        totals, counts = self.sums(words)
-        return totals / np.maximum(counts, 1)[:, None]
+        """The mean of each word's n-grams: zeros if none of their buckets is in use."""
+        totals = np.zeros((len(words), self.rows.shape[1]), np.float32)
+        counts = self.add_rows(words, totals)
+        return totals / np.maximum(counts, 1)
 
     def find(self, buckets: np.ndarray) -> np.ndarray:
         """The row of each bucket, or -1."""

@@ -17,6 +17,7 @@ from tokenembed.files import (
     write_file,
 )
 from tokenembed.formats.tokenizer_json import from_document, symbols_by_id, to_document
+from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
 from tokenembed.text.bpe import Pair
 from tokenembed.text.bpe_tokenizer import BpeTokenizer
@@ -31,7 +32,7 @@ _FORMATS = "Give a tokenizer.json, a vocab.json beside its merges.txt, or a tikt
 
 
 def save_tokenizer(tokenizer: Tokenizer, path: PathLike, overwrite: bool = False) -> None:
-    """Writes a tokenizer.json. Hugging Face loads it, unless the tokenizer is Sudachi."""
+    """Writes a tokenizer.json. Hugging Face loads it, unless it has Sudachi or phrases."""
     write_file(path, json_bytes(to_document(tokenizer), indent=None), overwrite)
 
 
@@ -42,7 +43,7 @@ def load_tokenizer(path: PathLike, pattern: str | None = None) -> Tokenizer:
     """
     path = require_existing(path)
     if path.is_dir():
-        found = [path / name for name in ("tokenizer.json", "vocab.json") if (path / name).exists()]
+        found = [path / name for name in (TOKENIZER, "vocab.json") if (path / name).exists()]
         if not found:
             raise InputError(f"{path}: the folder holds no tokenizer. {_FORMATS}")
         path = found[0]
@@ -109,7 +110,7 @@ def _read_tiktoken(path: Path, pattern: str | None) -> BpeTokenizer:
     if pattern is None:
         pattern = _PATTERN_BY_SIZE.get(len(ranks), "gpt2")
         logger.warning(
-            f"{path} does not say how to split text. Using {pattern}'s way; see --pattern."
+            f"{path} does not say how to split text. Using {pattern}'s way; see tokenize --pattern."
         )
     if pattern not in TIKTOKEN_PATTERNS:
         raise UsageError(f"--pattern={pattern}: choose one of {', '.join(TIKTOKEN_PATTERNS)}.")

@@ -25,6 +25,7 @@ from tokenembed.formats import (
 )
 from tokenembed.formats.escaping import escape_tokens
 from tokenembed.formats.stored import StoredVectors
+from tokenembed.names import MODEL, UNFINISHED, VECTORS
 from tokenembed.reporting import logger
 
 
@@ -37,25 +38,26 @@ def read_vectors(
     if isinstance(path, str) and path.startswith(hub.PREFIX):
         return _first_rows(pretrained.read_from_hub(path.removeprefix(hub.PREFIX)), limit)
     path = require_existing(path)
-    if path.name in (model_folder.MANIFEST, "vectors.safetensors", model2vec.ARRAYS):
+    if path.name in (MODEL, VECTORS, model2vec.ARRAYS):
         path = path.parent
     if path.is_dir():
         return _read_folder(path, limit)
     if not path.is_file():
         raise InputError(f"{path}: vectors cannot be read from a pipe. Save them to a file first.")
+    encoding = EncodingConfig(encoding=encoding).encoding
     with open_bytes(path) as stream:
         head = stream.read(fasttext.HEAD_BYTES)
     if head.startswith(b"PK\x03\x04"):
         return npz.read_npz(path, limit)
     if fasttext.starts_like_fasttext(head):
-        return fasttext.read_fasttext(path, limit)
+        return fasttext.read_fasttext(path, limit, encoding)
     if head[:1] == b"\x80" and head[1:2] in (b"\x02", b"\x03", b"\x04", b"\x05"):
         raise InputError(
             f"{path}: a pickle, which could run code. If it is gensim's, export it there with "
             "save_word2vec_format."
         )
     try:
-        return word2vec.read_word2vec(path, limit, EncodingConfig(encoding=encoding).encoding)
+        return word2vec.read_word2vec(path, limit, encoding)
     except BinaryFileError:
         raise InputError(
             f"{path}: binary, but not in word2vec's or fastText's format. "
@@ -64,15 +66,15 @@ def read_vectors(
 
 
 def _read_folder(folder: Path, limit: int | None) -> StoredVectors:
-    if (folder / model_folder.MANIFEST).exists():
+    if (folder / MODEL).exists():
         return _first_rows(model_folder.read_model(folder), limit)
     if pretrained.is_pretrained(folder):
         return _first_rows(pretrained.read_pretrained(folder), limit)
     if (folder / model2vec.ARRAYS).exists():
         return model2vec.read_model2vec(folder, limit)
-    if (folder / model_folder.UNFINISHED).exists():
+    if (folder / UNFINISHED).exists():
         raise InputError(f"{folder}: its training has not finished. Run the train command again.")
-    raise InputError(f"{folder}: the folder holds no {model_folder.MANIFEST}. Check the path.")
+    raise InputError(f"{folder}: the folder holds no {MODEL}. Check the path.")
 
 
 def _first_rows(model: StoredVectors, limit: int | None) -> StoredVectors:

@@ -78,5 +78,10 @@ def color_of(index: int) -> str:
     return _COLORS[index % len(_COLORS)]
 
 
+def marker_of(index: int) -> str:
+    """It changes each time that the colours start over."""
+    return "os^DvPX"[index // len(_COLORS) % 7]
+
+
 def label_text(text: str, longest: int = 32) -> str:
     return printable(shown(text if len(text) <= longest else text[: longest - 1] + "…"))

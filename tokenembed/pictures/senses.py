@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenembed.pictures.figures import INK, color_of, label_text
+from tokenembed.pictures.figures import INK, color_of, label_text, marker_of
 from tokenembed.pictures.projection import project
 from tokenembed.reporting import counted
 
@@ -20,7 +20,9 @@ def draw_senses(
     static.annotate(word, (0, 0), (0, 10), textcoords="offset points", ha="center", size=12)
     static.set(title="Static: one vector", xlabel=f"for {counted(len(points), 'occurrence')}")
     dots = [
-        contextual.scatter(*points[labels == sense].T, color=color_of(sense), s=22, alpha=0.75)
+        contextual.scatter(
+            *points[labels == sense].T, 22, color_of(sense), marker=marker_of(sense), alpha=0.75
+        )
         for sense in range(len(examples))
     ]
     contextual.set(title=f"In context: a vector for each “{word}”", xlabel=caption)

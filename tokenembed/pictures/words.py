@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tokenembed.pictures.figures import INK, color_of, label_text
+from tokenembed.pictures.figures import INK, color_of, label_text, marker_of
 from tokenembed.pictures.labels import place_labels
 from tokenembed.pictures.projection import Projection
 from tokenembed.vectors.basics import unit_vectors
@@ -26,12 +26,21 @@ def draw_map(
     plot, points = figure.subplots(), projection.points
     named = list(dict.fromkeys(filter(None, groups)))
     colors = [color_of(named.index(group)) if group else INK for group in groups]
-    plot.scatter(*points.T, c=colors, s=22, zorder=3)
+    plot.scatter(*points[[not group for group in groups]].T, color=INK, s=22, zorder=3)
+    dots = [
+        plot.scatter(
+            *points[[group == name for group in groups]].T,
+            22,
+            color_of(i),
+            marker=marker_of(i),
+            zorder=3,
+        )
+        for i, name in enumerate(named)
+    ]
     for start, end in arrows:
         style = {"arrowstyle": "-|>", "color": "0.6", "shrinkA": 4, "shrinkB": 4}
         plot.annotate("", points[end], points[start], arrowprops=style, zorder=1)
     if named:
-        dots = [plot.scatter([], [], color=color_of(i), s=30) for i in range(len(named))]
         figure.legend(dots, list(map(label_text, named)), loc="outside upper center", ncols=6)
     plot.set(xticks=[], yticks=[], xlabel=projection.caption)
     plot.set_aspect("equal", adjustable="datalim")

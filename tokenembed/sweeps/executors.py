@@ -51,7 +51,7 @@ def open_executor(config: SweepConfig, trials: list[Trial], folder: Path) -> Ite
 
 
 def local_workers(config: SweepConfig, trials: list[Trial]) -> int:
-    largest = max(devices.training_memory(t.config, 2 * t.parameters, 0) for t in trials)
+    largest = max(devices.training_memory(t.config, t.stored_numbers, 0) for t in trials)
     fitting = int(0.8 * min(devices.host_memory(), 1e15) / (largest + _WORKER_BYTES))
     by_cores = core_count() // max(trial.config.threads or 1 for trial in trials)
     return min(config.workers or max(min(by_cores, fitting), 1), len(trials))

@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenembed.config import TrainConfig
 from tokenembed.errors import UsageError, did_you_mean
-from tokenembed.options import Options, option, value_type
+from tokenembed.options import Options, checked_value, option, value_type
 
 MAX_TRIALS = 10_000
 _EXAMPLE = '--grid="d_model=50,100;window=2,5"'
@@ -108,4 +108,5 @@ def _typed(name: str, value: Any) -> Any:
             raise UsageError(
                 f"--grid: {name} takes values of type {kind.__name__}, not {value!r}."
             ) from None
-    return getattr(TrainConfig(**{name: value}), name)
+    is_open = value is None and getattr(TrainConfig(), name) is None
+    return None if is_open else checked_value(TrainConfig, name, value)

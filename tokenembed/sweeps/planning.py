@@ -8,7 +8,7 @@ import numpy as np
 from tokenembed.analysis import held_out
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.analysis.evaluation import covered_part
-from tokenembed.config import ENCODERS, ReadConfig, TokenizerConfig, TrainConfig
+from tokenembed.config import BPE_KINDS, ENCODERS, ReadConfig, TokenizerConfig, TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
@@ -16,8 +16,8 @@ from tokenembed.reporting import logger
 from tokenembed.sweeps.trial import Trial, short_hash, trial_name
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind
-from tokenembed.training.warm_start import following, inherited_tokenizer
-from tokenembed.vectors.embeddings import Embeddings, load
+from tokenembed.training.warm_start import following, inherited_tokenizer, source_digest
+from tokenembed.vectors.embeddings import Embeddings, load_static
 
 _MIN_ITEMS_OF_PACKAGED_SET = 50
 _MIN_ITEMS_OF_NAMED_SET = 3
@@ -27,7 +27,7 @@ def plan_trials(
     corpus: CorpusLike, configs: list[TrainConfig], folder: Path, cache: Path, scratch: Path
 ) -> tuple[list[Trial], list[str]]:
     """The trials, and the fingerprints of their corpora. `scratch` takes what cannot be cached."""
-    sources = {path: load(path) for path in {config.init_from for config in configs} if path}
+    sources = {path: load_static(path) for path in {config.init_from for config in configs} if path}
     configs = [following(c, sources[c.init_from]) if c.init_from else c for c in configs]
     keys = [_encoding_key(config) for config in configs]
     benchmarks = load_benchmarks(configs[0].benchmarks)
@@ -55,8 +55,30 @@ def plan_trials(
         tokens = encoded.tokens[: min(size for size, _ in own if size)]
         benchmarks = _covering(benchmarks, tokens, tokenizer, are_named=bool(widest.benchmarks))
     fingerprints = sorted({encoded.fingerprint for _, encoded in encodings.values()})
+    configs, benchmarks = _choose_scoring(configs, benchmarks, [e for _, e in encodings.values()])
+    scoring = short_hash([vars(benchmark) for benchmark in benchmarks])
+    starts = {(config.init_from, config.freeze): config for config in configs if config.init_from}
+    digests: dict[tuple[str | None, str | None], str] = {
+        key: source_digest(config, sources[key[0]]) for key, config in starts.items()
+    }
+    trials = []
+    for config, key, size in zip(configs, keys, sizes, strict=True):
+        encoded = encodings[key][1]
+        origin = digests.get((config.init_from, config.freeze), "")
+        place = folder / trial_name(config, encoded.fingerprint + origin)
+        trials.append(Trial(config, place, encoded.folder, opened.name, size, benchmarks, scoring))
+    return trials, fingerprints
+
+
+def _choose_scoring(
+    configs: list[TrainConfig], benchmarks: list[Benchmark], corpora: list[EncodedCorpus]
+) -> tuple[list[TrainConfig], list[Benchmark]]:
+    """The benchmarks; or none, and configurations that hold out some text."""
     if not benchmarks or (configs[0].holdout and not configs[0].benchmarks):
-        if len(fingerprints) > 1 or len({config.holdout for config in configs}) > 1:
+        if (
+            len({corpus.fingerprint for corpus in corpora}) > 1
+            or len({config.holdout for config in configs}) > 1
+        ):
             raise UsageError(
                 "Held-out scores need one tokenizer and one --holdout for all trials. "
                 "Pass --benchmarks."
@@ -68,7 +90,7 @@ def plan_trials(
             )
         holdout, benchmarks = configs[0].holdout or USUAL_HOLDOUT, []
         held_out.context_task(
-            dataclasses.replace(encoded, holdout=holdout)
+            dataclasses.replace(corpora[0], holdout=holdout)
         )  # Refuses too little text.
         configs = [dataclasses.replace(config, holdout=holdout) for config in configs]
         logger.info(
@@ -79,19 +101,12 @@ def plan_trials(
         logger.info(
             f"Scoring by the mean of: {', '.join(benchmark.name for benchmark in benchmarks)}."
         )
-
-    scoring = short_hash([vars(benchmark) for benchmark in benchmarks])
-    trials = []
-    for config, key, size in zip(configs, keys, sizes, strict=True):
-        encoded = encodings[key][1]
-        place = folder / trial_name(config, encoded.fingerprint)
-        trials.append(Trial(config, place, encoded.folder, opened.name, size, benchmarks, scoring))
-    return trials, fingerprints
+    return configs, benchmarks
 
 
 def _encoding_key(config: TrainConfig) -> str:
     settings = config.values_of(TokenizerConfig) | config.values_of(ReadConfig)
-    if "bpe" not in (tokenizer_kind(config) or ""):
+    if tokenizer_kind(config) not in BPE_KINDS:
         del settings["vocab_size"]  # It only shortens the vocabulary, after encoding.
     return repr([settings, config.init_from])
 

@@ -28,12 +28,7 @@ def write_report(result: SweepResult, corpus_name: str, config: TrainConfig) -> 
         figures = {}
     for name, image in figures.items():
         write_file(result.folder / f"{name}.png", image, overwrite=True)
-    defaults = TrainConfig().result_values()
-    fixed = {
-        k: v
-        for k, v in config.result_values().items()
-        if v != defaults[k] and k not in (*result.grid, "seed")
-    }
+    fixed = {k: v for k, v in config.changed_values().items() if k not in (*result.grid, "seed")}
     failures = [
         [row["trial"], *(row[name] for name in result.grid), row["error"]]
         for row in result.failures

@@ -20,6 +20,7 @@ from tokenembed.files import (
     require_version,
     write_file,
 )
+from tokenembed.names import SWEEP
 from tokenembed.reporting import counted, logger, progress
 from tokenembed.sweeps.executors import open_executor
 from tokenembed.sweeps.grid import Grid, SweepConfig, expand, parse_grid
@@ -30,7 +31,7 @@ from tokenembed.sweeps.trial import Outcome, Trial, run_trial, stored_outcome
 from tokenembed.training.run_folder import locked, require_same
 
 VERSION = 1
-MANIFEST, _LOCK = "sweep.json", "sweep.lock"
+_LOCK = "sweep.lock"
 _TRIALS, _CORPORA = "trials", "corpora"
 _BYTES_PER_TOKEN = 50  # In the vocabulary and tokenizer files.
 
@@ -77,7 +78,7 @@ def sweep(
             "flags": fixed,
             "corpora": fingerprints,
         }
-        write_file(folder / MANIFEST, json_bytes(manifest | {"grid": axes}), overwrite=True)
+        write_file(folder / SWEEP, json_bytes(manifest | {"grid": axes}), overwrite=True)
 
         outcomes = {trial.folder: stored_outcome(trial) for trial in trials}
         missing = list(
@@ -122,9 +123,9 @@ def preview(
 
 
 def disk_bytes(trials: Iterable[Trial]) -> int:
-    """For the models that are not trained yet, each with two tables."""
+    """For the models that are not trained yet."""
     return sum(
-        8 * t.parameters + _BYTES_PER_TOKEN * t.vocab_size for t in trials if not t.is_trained
+        4 * t.stored_numbers + _BYTES_PER_TOKEN * t.vocab_size for t in trials if not t.is_trained
     )
 
 
@@ -140,7 +141,7 @@ def _configurations(
 @contextlib.contextmanager
 def _open_folder(folder: Path, overwrite: bool) -> Iterator[None]:
     """A new folder goes again if the sweep is refused before it starts."""
-    if not any((folder / name).exists() for name in (MANIFEST, _LOCK)):
+    if not any((folder / name).exists() for name in (SWEEP, _LOCK)):
         require_vacant(folder, overwrite)
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
@@ -148,19 +149,19 @@ def _open_folder(folder: Path, overwrite: bool) -> Iterator[None]:
         try:
             yield
         finally:
-            if is_new and not (folder / MANIFEST).exists():
+            if is_new and not (folder / SWEEP).exists():
                 shutil.rmtree(folder, ignore_errors=True)
 
 
 def _read_manifest(folder: Path, fixed: dict[str, Any]) -> dict[str, Any] | None:
-    if not (folder / MANIFEST).exists():
+    if not (folder / SWEEP).exists():
         return None
-    manifest = read_json(folder / MANIFEST)
+    manifest = read_json(folder / SWEEP)
     if not isinstance(manifest, dict) or not {"version", "flags", "corpora"} <= manifest.keys():
         raise InputError(
-            f"{folder / MANIFEST}: not a whole sweep. Pass --overwrite; finished trials are kept."
+            f"{folder / SWEEP}: not a whole sweep. Pass --overwrite; finished trials are kept."
         )
-    require_version(folder / MANIFEST, manifest["version"], VERSION)
+    require_version(folder / SWEEP, manifest["version"], VERSION)
     require_same(folder, "a sweep", manifest["flags"], fixed)
     return manifest
 

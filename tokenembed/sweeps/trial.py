@@ -17,12 +17,12 @@ from tokenembed.config import ENCODERS, TrainConfig
 from tokenembed.data.encoded import EncodedCorpus, open_encoded
 from tokenembed.errors import TokenembedError
 from tokenembed.files import json_bytes, read_json, write_file
-from tokenembed.formats.model_folder import MANIFEST
 from tokenembed.formats.tokenizer_files import load_tokenizer
+from tokenembed.names import MODEL
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training.run import placed, train_encoded
 from tokenembed.training.run_folder import open_run_folder
-from tokenembed.vectors.embeddings import Embeddings, load
+from tokenembed.vectors.embeddings import Embeddings, load_static
 
 _RESULT = "trial.json"
 
@@ -33,11 +33,7 @@ def short_hash(document: Any) -> str:
 
 def trial_name(config: TrainConfig, fingerprint: str) -> str:
     """Flags at their defaults are left out, so that new flags do not change the names."""
-    defaults = TrainConfig().result_values()
-    chosen = sorted(
-        (key, value) for key, value in config.result_values().items() if value != defaults[key]
-    )
-    return short_hash([chosen, fingerprint])
+    return short_hash([sorted(config.changed_values().items()), fingerprint])
 
 
 class Trial(NamedTuple):
@@ -51,8 +47,17 @@ class Trial(NamedTuple):
 
     @property
     def parameters(self) -> int:
-        """Of the embedding matrix."""
-        return self.vocab_size * self.config.d_model
+        """Of the embedding matrix, and about those of an encoder's layers."""
+        config = self.config
+        squares = (
+            (16 if config.model == "elmo" else 12) * config.layers * (config.model in ENCODERS)
+        )
+        return (self.vocab_size + squares * config.d_model) * config.d_model
+
+    @property
+    def stored_numbers(self) -> int:
+        """An estimate: fastText has about five n-grams for each word, beside the two tables."""
+        return self.parameters * (7 if self.config.model == "fasttext" else 2)
 
     @property
     def cost(self) -> float:
@@ -64,7 +69,7 @@ class Trial(NamedTuple):
 
     @property
     def is_trained(self) -> bool:
-        return (self.folder / MANIFEST).exists()
+        return (self.folder / MODEL).exists()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +97,7 @@ def run_trial(trial: Trial) -> Outcome:
     """A failure is an outcome too. A model that is there already is only scored."""
     try:
         if trial.is_trained:
-            vectors, seconds = load(trial.folder), stored_outcome(trial).seconds
+            vectors, seconds = load_static(trial.folder), stored_outcome(trial).seconds
         else:
             vectors, seconds = _train(trial)
         with threadpool_limits(1):
@@ -114,7 +119,7 @@ def _train(trial: Trial) -> tuple[Embeddings, float | None]:
     config, started = placed(trial.config), time.monotonic()
     with open_run_folder(trial.folder, overwrite=True) as folder:
         is_resumed = folder.checkpoint_path.exists()
-        source = load(config.init_from) if config.init_from else None
+        source = load_static(config.init_from) if config.init_from else None
         vectors = train_encoded(
             corpus, trial.corpus_name, tokenizer, config, folder, True, [], source
         )

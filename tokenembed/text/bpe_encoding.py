@@ -12,7 +12,7 @@ import numpy as np
 
 from tokenembed.intrinsics import prefetch
 from tokenembed.jit import compiled, helper
-from tokenembed.text.piece_table import leading_bytes, slot_of
+from tokenembed.text.piece_table import HASH_MULTIPLIER, leading_bytes, slot_of
 from tokenembed.text.scanner import Pieces, as_pieces, character_at
 
 _CACHE_SLOTS = 1 << 18
@@ -78,7 +78,7 @@ class Encoder:
 def _pair_slot(pairs: np.ndarray, left: int, right: int) -> tuple[np.int64, np.uint64]:
     """The slot that holds a pair, or else the free one where it belongs; and the pair's key."""
     key = np.uint64(left << _ID_BITS | right)
-    slot = np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(40)) & len(pairs) - 1
+    slot = np.int64(key * HASH_MULTIPLIER >> np.uint64(40)) & len(pairs) - 1
     while min(pairs[np.uint64(slot)], pairs[np.uint64(slot)] >> np.uint64(_RANK_BITS) ^ key):
         slot = slot + 1 & len(pairs) - 1
     return slot, key
@@ -98,7 +98,7 @@ def _seam_bit(
     """A hash of the `left` bytes before one place, and the `right` bytes from another."""
     meeting = leading_bytes(data, left_end - left, left) << np.uint64(32)
     meeting |= leading_bytes(data, right_start, right)
-    return meeting * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _SEAM_BITS)
+    return meeting * HASH_MULTIPLIER >> np.uint64(64 - _SEAM_BITS)
 
 
 @compiled

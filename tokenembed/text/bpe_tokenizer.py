@@ -125,9 +125,7 @@ class BpeTokenizer(Tokenizer):
                 piece for text in texts for piece in self.pretokenizer.split(text)
             ):
                 self._units(character)  # Raises at the first that has no ID.
-        ends = bounds[text_ends]
-        ends[1:] -= bounds[text_ends[:-1]]
-        return ids, ends
+        return ids, np.diff(bounds[text_ends], prepend=0)
 
     def _encode_texts(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         if self._spent["plain"] < _PLAIN_BUDGET:

@@ -33,9 +33,12 @@ class HubTokenizer(Tokenizer):
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:  # type: ignore[override]
-        return Vocabulary(
-            tuple(map(self._library.id_to_token, range(self._library.get_vocab_size())))
-        )
+        tokens = map(self._library.id_to_token, range(self._library.get_vocab_size()))
+        return Vocabulary(tuple(tokens), unknown=self.document["model"].get("unk_token"))
+
+    def spellings(self, word: str) -> list[list[str]]:
+        tokens = self.tokenize(word)
+        return [] if self.vocabulary.unknown in tokens else [tokens]
 
     def frame(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The IDs that the model expects before a text, and after it."""
@@ -55,6 +58,11 @@ class HubTokenizer(Tokenizer):
     def decode(self, ids: ArrayLike) -> str:
         in_range = checked_ids(ids, len(self.vocabulary))
         return self._library.decode(np.ravel(in_range).tolist(), skip_special_tokens=False)
+
+    def decode_stream(self, ids: Iterable[int]) -> Iterator[str]:
+        stream = import_extra("tokenizers.decoders", "hub").DecodeStream(skip_special_tokens=False)
+        for token_id in ids:
+            yield stream.step(self._library, int(checked_ids(token_id, len(self.vocabulary)))) or ""
 
     def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
         def split(chunk: str) -> list[str]:

@@ -38,13 +38,17 @@ def ngram_hash(ngram: str) -> int:
     return value
 
 
-def ngram_buckets(words: Sequence[str], scheme: NgramScheme) -> tuple[np.ndarray, np.ndarray]:
+def ngram_buckets(
+    words: Sequence[str | bytes], scheme: NgramScheme
+) -> tuple[np.ndarray, np.ndarray]:
     """The two functions above on many words at once: each n-gram's word, ascending, and bucket."""
-    marked = ["" if word == _END_OF_LINE else f"<{word}>" for word in words]
-    data = np.frombuffer("".join(marked).encode(errors="surrogatepass"), np.int8)
+    encoded = (w.encode(errors="surrogatepass") if isinstance(w, str) else w for w in words)
+    marked = [b"" if word == _END_OF_LINE.encode() else b"<%b>" % word for word in encoded]
+    data = np.frombuffer(b"".join(marked), np.uint8)
     offsets = np.flatnonzero(np.append(data, 0) & 0xC0 != 0x80)  # Of each character, and the end.
-    lengths = np.fromiter(map(len, marked), np.int64, len(marked))
-    owners = np.repeat(np.arange(len(words), dtype=np.int32), lengths)
+    sizes = np.fromiter(map(len, marked), np.int64, len(marked))
+    owners = np.repeat(np.arange(len(words), dtype=np.int32), sizes)[offsets[:-1]]
+    lengths, data = np.bincount(owners, minlength=len(words)), data.view(np.int8)
     ends, lengths = lengths.cumsum()[owners], lengths[owners]
 
     starts = np.arange(len(owners))

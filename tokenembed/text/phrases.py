@@ -60,7 +60,7 @@ class PhraseTokenizer(Tokenizer):
 
     def join_chunks(self, chunks: Iterable[NumberedChunk]) -> Iterator[NumberedChunk]:
         """`phrase_spans` on arrays. The phrases take the first numbers."""
-        phrases = sorted(self.phrases)
+        phrases = sorted(self._known)
         parts = {word: i for i, word in enumerate(sorted({w for p in phrases for w in p}), 1)}
         keys = np.array([parts[left] << 32 | parts[right] for left, right in phrases] + [1 << 62])
         yield NumberedChunk(np.empty(0, np.int32), list(map(JOINER.join, phrases)))
@@ -85,7 +85,9 @@ class PhraseTokenizer(Tokenizer):
 
     @functools.cached_property
     def _known(self) -> frozenset[Phrase]:
-        return frozenset(self.phrases)
+        """A phrase without an ID is left as its two words, which may have some."""
+        known = self.vocabulary
+        return frozenset(p for p in self.phrases if known is None or JOINER.join(p) in known)
 
 
 def _without_overlaps(starts: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from tokenembed.text.scanner import PADDING, Pieces
 
 MAX_DISTINCT_PIECES = 100_000_000
 _LOOKAHEAD = 12
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class KeyedPieces(NamedTuple):
@@ -87,7 +87,7 @@ def leading_bytes(data: np.ndarray, start: int, count: int) -> np.uint64:
 @helper
 def slot_of(key: np.uint64, slot_count: int) -> np.int64:
     """Spreads keys over a power of two of slots."""
-    mixed = (key ^ key >> np.uint64(29)) * _MULTIPLIER
+    mixed = (key ^ key >> np.uint64(29)) * HASH_MULTIPLIER
     return np.int64(mixed >> np.uint64(32)) & slot_count - 1
 
 
@@ -101,9 +101,9 @@ def _compute_keys(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: 
             keys[i] = key | np.uint64(length) << np.uint64(56)
             continue
         for done in range(8, length + 8, 8):
-            key *= _MULTIPLIER
+            key *= HASH_MULTIPLIER
             key ^= key >> np.uint64(32)
-            key += eight_bytes(data, start + min(done, length - 8)) * _MULTIPLIER
+            key += eight_bytes(data, start + min(done, length - 8)) * HASH_MULTIPLIER
         keys[i] = key + np.uint64(length) | np.uint64(1 << 63)
 
 

@@ -42,7 +42,7 @@ def _analyzer(mode: str, form: str) -> Any:
 
 
 def _within_limit(line: str) -> Iterator[str]:
-    """A long line in parts, cut at the sentence ends nearest to their middles."""
+    """A long line in parts, cut at a sentence's end in its middle half."""
     is_short = len(line) <= _MAX_NORMALIZED_BYTES // 33  # The most that NFKC makes of a character.
     if is_short or (
         len(chunks.utf8(line)) <= _MAX_BYTES

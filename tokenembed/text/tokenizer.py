@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tokenembed.config import SPACED_KINDS
 from tokenembed.errors import UsageError
 from tokenembed.parallel import map_in_threads
 from tokenembed.text.chunks import batches_of_texts
@@ -16,6 +17,7 @@ from tokenembed.text.splitters import Span
 from tokenembed.text.vocabulary import Vocabulary
 
 LINE_BREAK_TOKEN = "\n"
+_NOT_LOOKED_UP = -2
 
 
 class NumberedChunk(NamedTuple):
@@ -84,13 +86,15 @@ class Tokenizer(ABC):
         self, blocks: Iterable[str], threads: int | None = None
     ) -> Iterator[np.ndarray]:
         """The IDs of one long text that comes in blocks, an array at a time."""
+        # A token is looked up once it occurs: one that is only ever joined into a phrase has no ID.
+        tokens: list[str] = []
         ids = np.empty(0, np.int32)
         for numbers, new_tokens in self.number_lines(blocks, threads):
-            new_ids = [
-                -1 if token == LINE_BREAK_TOKEN else self.known_tokens.token_to_id(token)
-                for token in new_tokens
-            ]
-            ids = np.append(ids, np.array(new_ids, np.int32))
+            tokens += new_tokens
+            ids = np.append(ids, np.full(len(new_tokens), _NOT_LOOKED_UP, np.int32))
+            for number in np.unique(numbers[ids[numbers] == _NOT_LOOKED_UP]).tolist():
+                is_break = tokens[number] == LINE_BREAK_TOKEN
+                ids[number] = -1 if is_break else self.known_tokens.token_to_id(tokens[number])
             encoded = ids[numbers]
             yield encoded[encoded >= 0]
 
@@ -99,7 +103,7 @@ class Tokenizer(ABC):
 
     def decode_stream(self, ids: Iterable[int]) -> Iterator[str]:
         """The text that each ID adds, never with half a character."""
-        separator = " " if self.kind in ("word", "space") else ""
+        separator = " " if self.kind in SPACED_KINDS else ""
         for position, token_id in enumerate(ids):
             yield separator * (position > 0) + self.known_tokens.decode([token_id])[0]
 

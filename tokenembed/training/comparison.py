@@ -51,7 +51,7 @@ def compare_tokenizers(
         tokenizer = train_tokenizer(iter(passages), settings) if kind else ready_tokenizer(settings)
         assert tokenizer is not None
         vocabulary = tokenizer.known_tokens
-        if vocabulary.unknown is None and "bpe" in tokenizer.kind:
+        if vocabulary.unknown is None and tokenizer.splits_words:
             length, unknown = len(tokenizer.encode_flat(held_out)[0]), 0
         else:
             tokens = list(itertools.chain.from_iterable(map(tokenizer.tokenize, held_out)))

@@ -27,6 +27,7 @@ from tokenembed.training.dense import dense_learner
 from tokenembed.training.devices import require_memory
 from tokenembed.training.jax_stepper import JaxStepper
 from tokenembed.training.job import Arrays, Inputs, Job
+from tokenembed.training.warm_start import has_layers
 
 _LEARNING_RATES = {"elmo": 0.01, "bert": 0.004, "gpt": 0.004}  # At a d_model of 100.
 _STEP_TOKENS = {"cpu": 1024, "gpu": 16_384, "tpu": 16_384}
@@ -96,9 +97,10 @@ def _shape(config: TrainConfig, inputs: Inputs) -> EncoderShape:
     )  # fmt: skip
     if inputs.warm is None:
         return shape
-    stored = inputs.warm.source.info.get(KEY)
+    source = inputs.warm.source
+    goes_on = has_layers(source, config.model)
     return shape._replace(
-        table_scale=stored["table_scale"] if stored else inputs.warm.scale_to(0.5)
+        table_scale=source.info[KEY]["table_scale"] if goes_on else inputs.warm.scale_to(0.5)
     )
 
 
@@ -121,12 +123,10 @@ def _initial_weights(inputs: Inputs, shape: EncoderShape, counts: np.ndarray) ->
     weights = jax.tree.map(np.array, draw(jax.random.wrap_key_data(seeds, impl="threefry2x32")))
     if warm:
         warm.fill(weights[TABLE][:-_SPECIALS], warm.vectors * shape.table_scale)
-        if warm.model == config.model:  # Its layers go on too, as far as they fit.
+        if has_layers(warm.source, config.model):
             stored = warm.source.other_arrays
             weights[TABLE][-_SPECIALS:] = stored[SPECIAL_ROWS]
-            for name, fresh in weights.items():
-                if (old := stored.get(f"{KEY}/{name}")) is not None and old.shape == fresh.shape:
-                    fresh[:] = old
+            weights |= {name: stored[f"{KEY}/{name}"] for name in weights if name != TABLE}
     return weights | {TOKEN_BIAS: np.log(counts / counts.sum()).astype(np.float32)}
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
-from tokenembed.config import ENCODERS, TrainConfig
+from tokenembed.config import BPE_KINDS, ENCODERS, TrainConfig
 from tokenembed.contextual.model import as_embeddings
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
@@ -29,7 +29,7 @@ from tokenembed.training.job import Arrays, Inputs, Job
 from tokenembed.training.loop import Record, Scorer, run_loop
 from tokenembed.training.run_folder import RunFolder, open_run_folder
 from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind, with_tokens
-from tokenembed.vectors.embeddings import Embeddings, load
+from tokenembed.vectors.embeddings import Embeddings, load_static
 
 # The module whose `set_up(inputs)` gives a model's job, and whether the fused kernel runs it.
 _MODELS = {
@@ -54,14 +54,14 @@ def train(
     """
     if not isinstance(config, TrainConfig):
         raise UsageError(f"config must be a TrainConfig, not {type(config).__name__}.")
-    is_bpe = "bpe" in (tokenizer_kind(config) or "")
+    is_bpe = tokenizer_kind(config) in BPE_KINDS
     if not is_bpe and (config.special_tokens or config.unknown_token or config.bpe_split):
         raise UsageError(
             "--special_tokens, --unknown_token and --bpe_split are for learning BPE. "
             "Drop them, or pass --tokenizer=bpe."
         )
     opened = Corpus(corpus, config)
-    source = load(config.init_from) if config.init_from else None
+    source = load_static(config.init_from) if config.init_from else None
     config = placed(warm_start.following(config, source) if source else config)
     is_kept = output_dir is not None and config.process_id == 0
     with contextlib.ExitStack() as stack:
@@ -146,7 +146,6 @@ def train_encoded(
         score = _scorer(job, benchmarks, as_vectors) if benchmarks or job.measure else None
         state, metrics = run_loop(job, inputs, start, folder.metrics_path, checkpoint_path, score)
     vectors = as_vectors(state)
-    vectors.subwords = job.subwords(state) if job.subwords else None
     vectors.metrics = metrics
     vectors.info = {
         "config": dataclasses.asdict(job.config),
@@ -165,6 +164,7 @@ def _as_vectors(job: Job, inputs: Inputs, tokenizer: Tokenizer, state: Arrays) -
     tokens, counts = inputs.vocabulary.tokens, np.array(inputs.vocabulary.counts, np.int64)
     matrix = arrays.pop("embeddings")
     vectors = Embeddings(list(tokens), matrix, with_tokens(tokenizer, tokens), counts, arrays)
+    vectors.subwords = job.subwords(state) if job.subwords else None
     return warm_start.merged(inputs.warm, vectors, job.config.model) if inputs.warm else vectors
 
 

@@ -13,7 +13,7 @@ from tokenembed.config import TrainConfig
 from tokenembed.errors import DivergenceError, InputError
 from tokenembed.files import PathLike, remove_partials, require_vacant
 from tokenembed.formats.checkpoint import CHECKPOINT, Checkpoint, read_checkpoint
-from tokenembed.formats.model_folder import MANIFEST, METRICS, UNFINISHED
+from tokenembed.names import METRICS, MODEL, UNFINISHED
 from tokenembed.reporting import logger
 
 _NOT_FLAGS = {"corpus": "another corpus or tokenizer", "source": "other vectors to go on from"}
@@ -35,7 +35,7 @@ class RunFolder:
     @property
     def metrics_path(self) -> Path:
         """A model that is being overwritten stays whole until the new one is."""
-        return (self.scratch if (self.path / MANIFEST).exists() else self.path) / METRICS
+        return (self.scratch if (self.path / MODEL).exists() else self.path) / METRICS
 
     def resumable(self, identity: Mapping[str, Any]) -> Checkpoint | None:
         """The checkpoint, if it agrees with `identity` on all of that mapping's keys."""
@@ -89,7 +89,7 @@ def open_run_folder(path: PathLike, overwrite: bool) -> Iterator[RunFolder]:
     folder = RunFolder(Path(path).expanduser(), overwrite)
     if folder.path.is_file():
         raise InputError(f"{folder.path} is a file. Name a folder as --output_dir.")
-    if (folder.path / MANIFEST).exists() and not (overwrite or folder.checkpoint_path.exists()):
+    if (folder.path / MODEL).exists() and not (overwrite or folder.checkpoint_path.exists()):
         raise InputError(
             f"{folder.path} already holds a model. Choose another --output_dir, "
             "or pass --overwrite."

@@ -9,21 +9,22 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tokenembed.config import TOKENIZER_KINDS, ReadConfig, TokenizerConfig
+from tokenembed.config import BPE_KINDS, SPACED_KINDS, TOKENIZER_KINDS, ReadConfig, TokenizerConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import EncodedCorpus, open_encoded, save_index, write_encoded
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import atomic_folder, json_bytes, remove_partials
 from tokenembed.formats.tokenizer_files import load_tokenizer, save_tokenizer
 from tokenembed.formats.tokenizer_json import to_document
+from tokenembed.names import TOKENIZER
 from tokenembed.reporting import counted, logger
 from tokenembed.text import unspaced
 from tokenembed.text.bpe_training import Trace, train_bpe_tokenizer
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
-from tokenembed.text.phrases import JOINER, PhraseTokenizer
+from tokenembed.text.phrases import JOINER, Phrase, PhraseTokenizer
 from tokenembed.text.splitters import normalize_token
 from tokenembed.text.sudachi import SudachiTokenizer
-from tokenembed.text.tokenizer import NumberedChunk, Tokenizer, number_tokens
+from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, Tokenizer, number_tokens
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, Vocabulary, build_vocabulary
 
 _CACHE_VERSION = 1  # Raise it when the same text and settings would be encoded differently.
@@ -32,7 +33,7 @@ _CACHE_VERSION = 1  # Raise it when the same text and settings would be encoded 
 def tokenizer_kind(config: TokenizerConfig) -> str | None:
     """None if `--tokenizer` names a file."""
     name = config.tokenizer
-    if config.phrases and name.lower() not in ("word", "space", "sudachi"):
+    if config.phrases and name.lower() not in (*SPACED_KINDS, "sudachi"):
         raise UsageError("--phrases joins words. Pass --tokenizer=word, space or sudachi.")
     if name.lower() in TOKENIZER_KINDS:
         return name.lower()
@@ -51,7 +52,7 @@ def ready_tokenizer(config: TokenizerConfig, pattern: str | None = None) -> Toke
         if config.lowercase is not None:
             raise UsageError("A tokenizer file decides about letter case itself. Drop --lowercase.")
         return load_tokenizer(config.tokenizer, pattern)
-    if "bpe" in kind:
+    if kind in BPE_KINDS:
         return None
     lowercase = kind == "word" if config.lowercase is None else config.lowercase
     if kind == "sudachi":
@@ -64,6 +65,10 @@ def with_tokens(tokenizer: Tokenizer, tokens: Sequence[str]) -> Tokenizer:
     unknown = tokenizer.vocabulary.unknown if tokenizer.vocabulary else None
     vocabulary = Vocabulary(tuple(tokens), unknown=unknown if unknown in tokens else None)
     return tokenizer.with_vocabulary(vocabulary)
+
+
+def folds_case(tokenizer: Tokenizer) -> bool:
+    return tokenizer.tokenize("A") == tokenizer.tokenize("a")
 
 
 def train_tokenizer(
@@ -80,7 +85,7 @@ def train_tokenizer(
             f"--tokenizer={config.tokenizer}: choose one of {', '.join(TOKENIZER_KINDS)}."
         )
     opened = Corpus(corpus, reading)
-    if "bpe" in kind:
+    if kind in BPE_KINDS:
         return train_bpe_tokenizer(
             opened.text(), dataclasses.replace(config, tokenizer=kind), trace
         )
@@ -89,7 +94,7 @@ def train_tokenizer(
             "--trace and --special_tokens are for BPE. Pass --tokenizer=bpe or byte_bpe."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        tokenizer, encoded = _encode(opened, config, ready_tokenizer(config), Path(scratch))
+        tokenizer, encoded = _encode(opened, config, None, Path(scratch))
     encoded.vocabulary(opened.name, min_count)
     counts = dict(zip(encoded.tokens, encoded.counts.tolist(), strict=True))
     unknown = config.unknown_token or UNKNOWN_TOKEN
@@ -98,18 +103,19 @@ def train_tokenizer(
 
 
 def encode_corpus(
-    corpus: Corpus, config: TokenizerConfig, cache: Path, tokenizer: Tokenizer | None = None
+    corpus: Corpus, config: TokenizerConfig, cache: Path, inherited: Tokenizer | None = None
 ) -> tuple[Tokenizer, EncodedCorpus]:
     """Encodes into a folder under `cache` that is named by all that the result depends on.
 
-    `tokenizer` stands in for the one that `config` describes.
+    `inherited` stands in for the one that `config` describes.
     """
     cache.mkdir(parents=True, exist_ok=True)
-    digest, ready = corpus.digest(), tokenizer or ready_tokenizer(config)
+    digest = corpus.digest()
     if digest is None:
-        tokenizer, encoded = _encode(corpus, config, ready, Path(tempfile.mkdtemp(dir=cache)))
+        tokenizer, encoded = _encode(corpus, config, inherited, Path(tempfile.mkdtemp(dir=cache)))
         _store(tokenizer, encoded)
         return tokenizer, encoded
+    ready = inherited or ready_tokenizer(config)
     settings = [to_document(ready)] if ready else []
     if not ready or config.phrases:
         settings.append(TokenizerConfig(**config.values_of(TokenizerConfig)).result_values())
@@ -121,7 +127,7 @@ def encode_corpus(
             return load_tokenizer(folder), open_encoded(folder)
         remove_partials(cache, folder.name)
         with atomic_folder(folder) as partial:
-            tokenizer, encoded = _encode(corpus, config, ready, partial)
+            tokenizer, encoded = _encode(corpus, config, inherited, partial)
             if corpus.digest() != digest:
                 raise InputError(
                     f"{corpus.name} changed while it was read. Run again once it is complete."
@@ -132,35 +138,43 @@ def encode_corpus(
 
 def _store(tokenizer: Tokenizer, encoded: EncodedCorpus) -> None:
     save_index(encoded)
-    save_tokenizer(tokenizer, encoded.folder / "tokenizer.json")
+    save_tokenizer(tokenizer, encoded.folder / TOKENIZER)
 
 
 def _encode(
-    corpus: Corpus, config: TokenizerConfig, ready: Tokenizer | None, folder: Path
+    corpus: Corpus, config: TokenizerConfig, inherited: Tokenizer | None, folder: Path
 ) -> tuple[Tokenizer, EncodedCorpus]:
     if not config.phrases:
-        return _encode_tokens(corpus, config, ready, folder)
+        return _encode_tokens(corpus, config, inherited, folder)
     from tokenembed.data.collocations import find_phrases  # Numba takes long to import.
 
+    old: tuple[Phrase, ...] = ()
+    if isinstance(inherited, PhraseTokenizer):
+        old, inherited = inherited.phrases, inherited.words
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        tokenizer, words = _encode_tokens(corpus, config, ready, Path(scratch))
+        tokenizer, words = _encode_tokens(corpus, config, inherited, Path(scratch))
         phrases = find_phrases(
             words, config.phrase_threshold, config.phrase_min_count, config.threads
         )
         examples = "".join(f" {JOINER.join(phrase)}" for phrase in phrases[:5])
         logger.info(f"Found {counted(len(phrases), 'phrase')}.{examples}")
-        joiner = PhraseTokenizer(tokenizer, phrases)
+        joiner = PhraseTokenizer(tokenizer, tuple(dict.fromkeys(old + phrases)))
         return joiner, write_encoded(joiner.join_chunks(words.chunks()), folder)
 
 
 def _encode_tokens(
-    corpus: Corpus, config: TokenizerConfig, tokenizer: Tokenizer | None, folder: Path
+    corpus: Corpus, config: TokenizerConfig, inherited: Tokenizer | None, folder: Path
 ) -> tuple[Tokenizer, EncodedCorpus]:
-    if corpus.is_split and tokenizer_kind(config) in ("word", "space"):
-        lowercase = bool(config.lowercase)
-        chunks = _number_token_lists(corpus.token_lists(), lowercase)
-        return PatternTokenizer("space", lowercase), write_encoded(chunks, folder)
-    text = corpus.text()
+    takes_lists = (
+        not inherited.splits_words if inherited else tokenizer_kind(config) in SPACED_KINDS
+    )
+    if corpus.is_split and takes_lists:
+        splitter = inherited or PatternTokenizer("space", bool(config.lowercase))
+        chunks = _number_token_lists(corpus.token_lists(), folds_case(splitter))
+        if isinstance(splitter, PhraseTokenizer):
+            chunks = splitter.join_chunks(chunks)
+        return splitter, write_encoded(chunks, folder)
+    tokenizer, text = inherited or ready_tokenizer(config), corpus.text()
     if tokenizer is None:
         with tempfile.TemporaryFile(
             "w+", encoding="utf-8", errors="surrogatepass", newline="", dir=folder
@@ -175,7 +189,7 @@ def _encode_tokens(
     if tokenizer.vocabulary is not None and not tokenizer.splits_words:
         chunks = _within(tokenizer.vocabulary, chunks)
     encoded = write_encoded(chunks, folder)
-    if tokenizer.kind in ("word", "space"):
+    if tokenizer.kind in SPACED_KINDS:
         share = unspaced.unspaced_share(encoded.tokens, encoded.counts)
         message = f"{corpus.name}: {share:.0%} of the text is in whole clauses. {unspaced.ADVICE}"
         if share > 0.5 and tokenizer.kind == "word":
@@ -188,7 +202,8 @@ def _encode_tokens(
 def _within(vocabulary: Vocabulary, chunks: Iterable[NumberedChunk]) -> Iterator[NumberedChunk]:
     for numbers, new_tokens in chunks:
         known = [
-            t if t in vocabulary or t == "\n" else vocabulary.unknown or "" for t in new_tokens
+            t if t in vocabulary or t == LINE_BREAK_TOKEN else vocabulary.unknown or ""
+            for t in new_tokens
         ]
         yield NumberedChunk(numbers, known)
 
@@ -196,7 +211,7 @@ def _within(vocabulary: Vocabulary, chunks: Iterable[NumberedChunk]) -> Iterator
 def _number_token_lists(
     documents: Iterator[Iterable[str]], lowercase: bool
 ) -> Iterator[NumberedChunk]:
-    tokens = itertools.chain.from_iterable((*document, "\n") for document in documents)
+    tokens = itertools.chain.from_iterable((*document, LINE_BREAK_TOKEN) for document in documents)
     for numbers, new_tokens in number_tokens(
         iter(lambda: list(itertools.islice(tokens, 1 << 18)), [])
     ):

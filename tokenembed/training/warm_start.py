@@ -12,20 +12,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenembed.config import ENCODERS, TokenizerConfig, TrainConfig
+from tokenembed.config import ENCODERS, TrainConfig
 from tokenembed.data.decoding import read_lines
 from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
 from tokenembed.data.sampling import keep_probabilities
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import json_bytes
+from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS
 from tokenembed.reporting import counted, logger
+from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training.tables import typical_norm
-from tokenembed.training.tokenizing import with_tokens
+from tokenembed.training.tokenizing import folds_case, with_tokens
 from tokenembed.vectors.basics import cosine, top_indices, unit_vectors
 from tokenembed.vectors.embeddings import Embeddings
 
 _REPORTED_WORDS = 20
+_CASED_SHARE = 0.02  # Of a file's tokens. With more capitals than this, the corpus keeps its own.
 _ROW_ARRAYS = ("context", "biases")
 # Measured by taking words out of a Wikipedia model, and learning them again from fairy tales.
 _OLD_RATE, _NEW_RATE, _GUESS_LENGTH = 0.1, 0.4, 0.5
@@ -34,29 +37,49 @@ _GUESS_WINDOW, _GUESS_SUBSAMPLE = 5, 1e-4
 
 
 def following(config: TrainConfig, source: Embeddings) -> TrainConfig:
-    """The source sets the length of the vectors, and the n-grams if it has some."""
-    if config.d_model not in (source.d_model, TrainConfig().d_model):
-        raise UsageError(
-            f"--d_model={config.d_model}, but {config.init_from} has vectors of "
-            f"{source.d_model} numbers. Drop --d_model."
-        )
-    config = dataclasses.replace(config, d_model=source.d_model)
-    config = config.with_defaults(old_rate=1.0 if config.model in ENCODERS else _OLD_RATE)
-    if source.subwords is None or config.model != "fasttext":
-        return config
-    min_n, max_n, buckets = source.subwords.scheme
-    return dataclasses.replace(config, min_ngram=max(min_n, 1), max_ngram=max_n, buckets=buckets)
+    """The source sets the sizes that its arrays have. A flag that disagrees is refused."""
+    sizes = {"d_model": source.d_model}
+    if source.subwords and config.model == "fasttext":
+        min_n, max_n, buckets = source.subwords.scheme
+        sizes |= {"min_ngram": max(min_n, 1), "max_ngram": max_n, "buckets": buckets}
+    elif source.subwords:
+        logger.warning(f"The n-grams of {config.init_from} are dropped. See --model=fasttext.")
+    if has_layers(source, config.model):
+        sizes |= {name: source.info[KEY][name] for name in ("layers", "heads", "context_length")}
+    elif KEY in source.info:
+        logger.warning(f"Of {config.init_from}, only the input table goes on, not the layers.")
+    for name, size in sizes.items():
+        if (given := getattr(config, name)) not in (size, getattr(TrainConfig(), name)):
+            raise UsageError(f"--{name}={given}, but {config.init_from} has {size}. Drop --{name}.")
+    config = dataclasses.replace(config, **sizes)  # type: ignore[arg-type]
+    return config.with_defaults(old_rate=1.0 if config.model in ENCODERS else _OLD_RATE)
+
+
+def has_layers(source: Embeddings, model: str) -> bool:
+    """Whether it is an encoder of this kind that was trained here."""
+    return SPECIAL_ROWS in source.other_arrays and source.info[KEY]["kind"] == model
 
 
 def inherited_tokenizer(config: TrainConfig, source: Embeddings | None) -> Tokenizer | None:
-    """The source's, open to new words, unless a flag says how to tokenize."""
-    given = dataclasses.replace(
-        TokenizerConfig(**config.values_of(TokenizerConfig)), vocab_size=None
-    )
-    is_default = given.result_values() == TokenizerConfig().result_values()
-    if source is None or source.tokenizer is None or not is_default:
+    """The source's, open to new words, unless --tokenizer names another kind or a file."""
+    if source is None:
         return None
-    return source.tokenizer.with_vocabulary(None)
+    kind, tokenizer = config.tokenizer.lower(), source.tokenizer
+    if tokenizer is None:
+        capitals = sum(token != token.lower() for token in source.tokens)
+        is_cased = capitals > _CASED_SHARE * len(source)
+        keeps_case = is_cased and kind == "word" and config.lowercase is None
+        return PatternTokenizer("word", lowercase=False) if keeps_case else None
+    if kind not in ("word", tokenizer.kind):
+        return None
+    if config.lowercase not in (None, folds_case(tokenizer)) or (
+        config.phrases and tokenizer.splits_words
+    ):
+        raise UsageError(
+            f"{config.init_from} brings its tokenizer. Drop --lowercase and --phrases."
+        )
+    logger.info(f"Splitting text as {config.init_from} does, with its {tokenizer.kind} tokenizer.")
+    return tokenizer.with_vocabulary(None)
 
 
 @dataclass(frozen=True)
@@ -107,10 +130,11 @@ def warm_start(
     vectors = source.matrix[rows]
     new = np.flatnonzero(rows < 0)
     vectors[new] = source.subwords.compose([tokens[i] for i in new]) if source.subwords else 0
+    twins = rows.copy()
     if source.tokenizer is None:  # `paris` starts where a cased file has `Paris`.
         for i in new:
             if (row := source.row(tokens[i])) is not None:
-                vectors[i] = source.matrix[row]
+                vectors[i], twins[i] = source.matrix[row], row
     if not vectors.any() or (source.tokenizer and len(new) == len(rows)):
         raise InputError(
             f"{config.init_from} has none of the corpus's tokens. "
@@ -120,8 +144,8 @@ def warm_start(
     assert config.old_rate is not None
     # A frequent token gets more steps, so each is shorter: else it would lose its old meaning.
     anchor = 1 + (1 - config.old_rate) * counts * config.epochs / _ANCHOR_OCCURRENCES
-    old_pace = np.where(_frozen_rows(source, config)[rows], 0, config.old_rate / anchor)
-    pace = np.where(rows < 0, max(_NEW_RATE, config.old_rate), old_pace).astype(np.float32)
+    old_pace = np.where(_frozen_rows(source, config)[twins], 0, config.old_rate / anchor)
+    pace = np.where(twins < 0, max(_NEW_RATE, config.old_rate), old_pace).astype(np.float32)
     logger.info(
         f"Of the corpus's tokens, {config.init_from} has {len(rows) - len(new):,}, "
         f"of which {(pace == 0).sum():,} are frozen. {len(new):,} are new."
@@ -133,7 +157,7 @@ def _guess_from_neighbors(vectors: np.ndarray, corpus: EncodedCorpus) -> None:
     """Points each row of zeros toward the known tokens near it, the rarer ones most."""
     from scipy import sparse  # It takes long to import.
 
-    size, is_known = len(vectors), vectors.any(1)
+    size, is_known = len(vectors), np.asarray(vectors.any(1))
     weights = keep_probabilities(corpus.counts[:size], _GUESS_SUBSAMPLE) * is_known
     terms, sums = (vectors * weights[:, None]).astype(np.float32), np.zeros_like(vectors)
     for block in corpus.blocks():
@@ -192,14 +216,23 @@ def merged(warm: WarmStart, trained: Embeddings, model: str) -> Embeddings:
     if source.counts is not None:
         counts = grown(None, trained.counts, everyone)
         counts[: len(source)] += source.counts
-    matrix = grown(source.matrix, trained.matrix, warm.pace > 0)
+    matrix = grown(source.matrix, trained.matrix, (warm.pace > 0) | is_new)
     tokenizer = with_tokens(trained.tokenizer, tokens)
-    return Embeddings(tokens, matrix, tokenizer, counts, arrays)
+    return Embeddings(tokens, matrix, tokenizer, counts, arrays, subwords=trained.subwords)
+
+
+def source_digest(config: TrainConfig, source: Embeddings) -> str:
+    """Changes whenever the source's vectors or the frozen rows do."""
+    digest = hashlib.sha256(json_bytes(source.tokens, None))
+    for array in (source.matrix, _frozen_rows(source, config)):
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
 
 
 def same_tables(warm: WarmStart, model: str) -> bool:
     """Whether the source's context table means what this model's does."""
-    return {warm.model or "fasttext", model} <= {"skipgram", "fasttext"} or warm.model == model
+    both = {warm.model or "fasttext", model}  # Of other programs' files, only fastText's have one.
+    return both <= {"skipgram", "fasttext"} or both == {"cbow"}
 
 
 def changes(warm: WarmStart, adapted: Embeddings) -> dict[str, object]:

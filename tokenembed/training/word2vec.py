@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tokenembed.config import TrainConfig
 from tokenembed.data import sampling
@@ -208,6 +209,7 @@ def _frame(warm: WarmStart, config: TrainConfig) -> tuple[float, np.ndarray]:
         balance = math.sqrt(typical_norm(contexts[contexts.any(1)]) * typical_norm(vectors))
         return warm.scale_to(balance), mean
     # Scores have no bias, so centres need a shared part. It goes where they differ least.
-    least_used = np.linalg.eigh(vectors.T.astype(np.float64) @ vectors).eigenvectors[:, 0]
+    with threadpool_limits(1):  # So that no number of threads changes a bit.
+        least_used = np.linalg.eigh(vectors.T.astype(np.float64) @ vectors).eigenvectors[:, 0]
     mean = least_used * typical_norm(vectors) - shared_mean(vectors)
     return warm.scale_to(_USUAL_NORM), mean.astype(np.float32)

@@ -1,6 +1,7 @@
 """Static vectors to query: lookup, neighbours, similarity and analogy, in NumPy alone."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -126,9 +127,7 @@ class Embeddings(StoredVectors):
         matrix, is_found = self.look_up(tokens)
         if unknown == "error" and not is_found.all():
             raise unknown_token_error(tokens[is_found.argmin()], self.tokens)
-        if composed := [
-            t for t, found in zip(tokens, is_found, strict=True) if found and t not in self
-        ]:
+        if composed := list(itertools.compress(tokens, is_found & (self.rows_of(tokens) < 0))):
             logger.info(
                 f"Composed {counted(len(composed), 'unseen token')} from n-grams: {composed[:20]}"
             )
@@ -145,10 +144,10 @@ class Embeddings(StoredVectors):
 
     def is_composed(self, word: str) -> bool:
         """Whether a word's vector comes from its character n-grams, as it was never seen."""
-        tokens = self.tokenize(word)
-        return word not in self and bool(
-            (self.look_up(tokens)[1] & (self.rows_of(tokens) < 0)).any()
-        )
+        if self.subwords is None or word in self:
+            return False
+        tokens = min(self._spellings(word), key=len, default=[])
+        return bool((self.look_up(tokens)[1] & (self.rows_of(tokens) < 0)).any())
 
     def _query(self, word: str) -> tuple[np.ndarray, list[int]]:
         """A word's vector, and the rows that it was made from."""
@@ -191,6 +190,8 @@ class Embeddings(StoredVectors):
         return inverse_norms(self.matrix)
 
 
-def load(path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig") -> Embeddings:
+def load_static(
+    path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig"
+) -> Embeddings:
     """As `tokenembed.load`, but a model with an encoder gives its input table alone."""
     return Embeddings(**vars(read_vectors(path, limit, encoding)))

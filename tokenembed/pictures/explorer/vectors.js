@@ -37,6 +37,7 @@ class Vectors {
     asked.forEach((row, nth) => {
       for (let i = 0; i < width; i++) target[i] += (nth < added.length ? 1 : -1) * units[row * width + i];
     });
+    if (this.splitsWords) asked.push(...asked.map((row) => this.rows.get(this.tokens[row].trimStart())));
     const length = Math.sqrt(target.reduce((sum, x) => sum + x * x, 0)) || 1, best = [];
     for (let row = 0; row < this.tokens.length; row++) {
       let dot = 0;

@@ -1,46 +1,23 @@
-"""The commands `export` and `inspect`."""
+"""The `inspect` command."""
 
-import dataclasses
 import re
 from pathlib import Path
 from typing import Any
 
 from tokenembed.cli import output
-from tokenembed.cli.flags import OverwriteFlag, command, required
-from tokenembed.cli.queries import VectorFlags
-from tokenembed.files import open_bytes, require_existing, require_vacant
+from tokenembed.cli.flags import command, required
+from tokenembed.cli.vector_flags import VectorFlags
+from tokenembed.files import open_bytes, require_existing
 from tokenembed.formats import hub, model2vec
 from tokenembed.formats.checkpoint import CHECKPOINT, read_checkpoint
-from tokenembed.formats.model_folder import MANIFEST, UNFINISHED
 from tokenembed.formats.tokenizer_files import load_tokenizer, starts_like_json
-from tokenembed.formats.vector_files import EXPORTERS
-from tokenembed.options import option
+from tokenembed.names import MODEL, TOKENIZER, UNFINISHED
 from tokenembed.reporting import shown
 from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.vectors.basics import parameter_count
-from tokenembed.vectors.embeddings import Embeddings, load
+from tokenembed.vectors.embeddings import Embeddings, load_static
 
 _SHOWN_TOKENS = 10
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class ExportFlags(OverwriteFlag, VectorFlags):
-    format: str = option("word2vec", "The format to write.", choices=tuple(EXPORTERS))
-    output: str | None = option(
-        None, "The file, or for projector and model2vec the folder, to write."
-    )
-
-
-@command(ExportFlags, "--vectors=PATH --format=FORMAT --output=PATH")
-def export(flags: ExportFlags, arguments: list[str]) -> None:
-    path = require_vacant(required(flags.output, "output", "where to write"), flags.overwrite)
-    vectors = flags.open_vectors()
-    vectors.export(path, flags.format, flags.overwrite)
-    if flags.json:
-        return output.json_document(
-            {"output": str(path), "format": flags.format, "shape": vectors.matrix.shape}
-        )
-    output.line(f"Saved {len(vectors):,} vectors to {path}, as {flags.format}.")
 
 
 @command(VectorFlags, "PATH", (0, 1))
@@ -66,11 +43,11 @@ def _facts(name: str, flags: VectorFlags) -> dict[str, Any]:
         path = require_existing(name)
         places = (path / UNFINISHED / CHECKPOINT, path / CHECKPOINT, path.parent / CHECKPOINT)
         checkpoint = next((p for p in places if p.is_file() and p.is_relative_to(path)), None)
-        if checkpoint and not (path / MANIFEST).exists():
+        if checkpoint and not (path / MODEL).exists():
             return _checkpoint_facts(checkpoint)
         if _is_tokenizer(path):
             return _tokenizer_facts(path)
-    return _vector_facts(load(name, flags.limit, flags.encoding))
+    return _vector_facts(load_static(name, flags.limit, flags.encoding))
 
 
 def _text(value: Any) -> str:
@@ -82,13 +59,13 @@ def _text(value: Any) -> str:
 def _is_tokenizer(path: Path) -> bool:
     if path.is_dir():
         holds = {file.name for file in path.iterdir()}
-        return bool(holds & {"tokenizer.json", "vocab.json"}) and not holds & {
-            MANIFEST,
+        return bool(holds & {TOKENIZER, "vocab.json"}) and not holds & {
+            MODEL,
             model2vec.ARRAYS,
         }
     with open_bytes(path) as stream:
         is_tiktoken = re.match(rb"[A-Za-z0-9+/]{2}== [0-9]+\s", stream.read(64)) is not None
-    return path.name != MANIFEST and (
+    return path.name != MODEL and (
         is_tiktoken or path.name == "merges.txt" or starts_like_json(path)
     )
 
@@ -122,6 +99,7 @@ def _vector_facts(vectors: Embeddings) -> dict[str, Any]:
         "vocab_size": len(vectors),
         "d_model": vectors.d_model,
         "parameters": parameter_count(len(vectors), vectors.d_model),
+        "other_parameters": sum(array.size for array in vectors.other_arrays.values()) or None,
         "tokenizer": vectors.tokenizer and vectors.tokenizer.kind,
         "ngram_rows": vectors.subwords and len(vectors.subwords.rows),
         "first_tokens": vectors.tokens[:_SHOWN_TOKENS],
