@@ -23,6 +23,9 @@ Ranking = list[tuple[str, float]]
 class Embeddings(StoredVectors):
     """`tokens` and their `matrix`. Queries are split and normalised as the corpus was.
 
+    `vectors[word]` is a word's vector, and `word in vectors` says whether it has a row. A model
+    also has its `tokenizer`, `counts`, `metrics`, and `info` on how it was made.
+
     >>> matrix = np.float32([[4, 3], [4, 1], [1, 1], [1, 3]])
     >>> vectors = Embeddings(["王", "男", "女", "女王"], matrix)
     >>> vectors.analogy(positive=["王", "女"], negative=["男"])[0][0]
