@@ -68,7 +68,11 @@ def json_bytes(document: Any, indent: int | None = 1) -> bytes:
 
 
 def require_version(path: PathLike, found: Any, supported: int) -> None:
-    if not isinstance(found, int) or not 1 <= found <= supported:
+    if not isinstance(found, int) or found < 1:
+        raise InputError(
+            f"{path}: format version {found!r} is no whole number above 0. Restore it."
+        )
+    if found > supported:
         raise InputError(
             f"{path}: format version {found!r}, but this release reads up to {supported}. "
             "Upgrade tokenembed."

@@ -1,3 +1,5 @@
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -123,11 +125,12 @@ def test_grouping():
 @pytest.fixture(scope="module", params=ENCODERS)
 def encoder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoder")
-    epochs = 10 if request.param == "bert" else 2  # It predicts only a fifth of the tokens.
-    config = te.TrainConfig(
-        model=request.param, d_model=32, layers=1, epochs=epochs, context_length=16
-    )
-    te.train([demo_text("en", 4000), demo_text("ja", 4000)], config, folder)
+    # Most of the text is of the kinds with an ambiguous word, so that a tiny model learns them.
+    lines = (demo_text("en", 4000) + demo_text("ja", 4000)).splitlines()
+    ambiguous = [line for line in lines if re.search("bank|shore|lender|はし|道路|スプーン", line)]
+    config = te.TrainConfig(model=request.param, d_model=32, layers=1, heads=4, context_length=16)
+    copies = 10 if request.param == "bert" else 3  # BERT predicts only a fifth of the tokens.
+    te.train(ambiguous * copies + lines[::10], config, folder)
     return folder
 
 
@@ -150,7 +153,7 @@ def test_senses_are_told_apart_where_a_static_vector_cannot(encoder, word):
 
 def test_a_trained_encoder_embeds(encoder, cli, tmp_path, notes):
     model = te.load(encoder)
-    texts = ["the cat chases", "today the muddy bank hides zebra otters", "猫 が 家 で 唸る"]
+    texts = ["the sandy shore", "today the muddy bank hides zebra otters", "運河 の はし を 渡る"]
     for text, states in zip(texts, model.embed_batch(texts), strict=True):
         np.testing.assert_allclose(model.embed(text), states, atol=1e-5)
     assert "1 unknown token" in notes.text and len(model.embed(texts[1], "skip")) == 6
