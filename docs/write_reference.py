@@ -23,13 +23,15 @@ PARTS = {
     "data.sampling": "context_pairs",
     "vectors.basics": "one_hot sentence_matrix cosine parameter_count",
     "vectors.pooling": "pool_lines nearest_lines",
+    "analysis.evaluation": "Evaluation Score Difference",
+    "sweeps.summary": "SweepResult Setting",
     "models.embedding": "Embedding",
     "models.losses": "negative_sampling_loss cbow_loss",
     "models.fasttext": "fasttext_loss",
     "models.glove": "glove_loss",
     "models.objective": "Objective",
     "training.optimizers": "make_optimizer",
-    "training.step": "init_state make_step",
+    "training.step": "TrainState init_state make_step",
 }
 _INTERNAL_METHODS = {
     "placed",
@@ -78,7 +80,7 @@ def _entry(name: str, value: Any) -> Iterator[str]:
     if not inspect.isclass(value):
         yield f"### `{name}{_parameters(value)}`\n\n{_prose(value)}".rstrip() + "\n"
         return
-    yield f"### class `{name}`\n\n{_prose(value)}".rstrip() + "\n"
+    yield f"### class `{name}{_constructor(value)}`\n\n{_prose(value)}".rstrip() + "\n"
     if issubclass(value, Options):
         fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(value))
         yield f"Its fields are the [flags](commands.md) of the same names: {fields}.\n"
@@ -95,6 +97,14 @@ def _entry(name: str, value: Any) -> Iterator[str]:
             lines.append(f"- `{key}{call}` {' '.join(_prose(member).split())}".rstrip())
     if lines:
         yield "\n".join(lines) + "\n"
+
+
+def _constructor(kind: type) -> str:
+    """The parameters of a class that users build, or the fields of one that they are given."""
+    if kind is te.Embeddings:
+        return "(tokens, matrix, tokenizer=None, counts=None)"  # Its other fields are internal.
+    is_made_elsewhere = issubclass(kind, (Exception, Options, te.Tokenizer, te.Embeddings))
+    return "" if is_made_elsewhere else _parameters(vars(kind).get("__init__", kind))
 
 
 def _parameters(function: Any) -> str:

@@ -29,20 +29,32 @@ def commands(code):
     return code.replace("\\\n", "").splitlines()
 
 
+def run_commands(code, cli):
+    for line in commands(code):
+        program, *arguments = shlex.split(line, comments=True)
+        if program == "tokenembed":
+            ran = cli(*arguments)
+            assert ran.code == 0 and "Warning" not in ran.err, ran
+        else:
+            subprocess.run(line, shell=True, check=True)
+
+
 @pytest.mark.parametrize("page", ["tutorial.md", "tutorial.ja.md", "python.md", "gensim.md"])
 def test_pages_run_from_top_to_bottom(page, cli):
     names = {}
     for language, code in blocks(page):
         if language == "python":
             exec(code, names)
-        for line in commands(code) if language == "sh" else ():
-            program, *arguments = shlex.split(line, comments=True)
-            if program == "tokenembed":
-                ran = cli(*arguments)
-                assert ran.code == 0 and "Warning" not in ran.err, ran
-            else:
-                subprocess.run(line, shell=True, check=True)
+        elif language == "sh":
+            run_commands(code, cli)
     assert "vectors" in names
+
+
+def test_the_commands_on_vectors_run(cli, demo_model, small_corpus):
+    shutil.copytree(demo_model, "runs/demo")
+    shutil.copy(small_corpus, "lines.txt")
+    run_commands("".join(code for language, code in blocks("vectors.md") if language == "sh"), cli)
+    assert Path("demo.bin").exists() and Path("lines.npy").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

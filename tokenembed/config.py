@@ -11,10 +11,13 @@ from tokenembed.options import Options, option
 MAX_D_MODEL = 65_536
 MAX_NGRAM = 32
 ENCODERS = ("elmo", "bert", "gpt")
-MODELS = ("skipgram", "cbow", "fasttext", "glove", *ENCODERS)
+_PREDICTORS = ("skipgram", "cbow", "fasttext")
+MODELS = (*_PREDICTORS, "glove", *ENCODERS)
 SPACED_KINDS = ("word", "space")  # Their tokens stand between spaces.
 BPE_KINDS = ("bpe", "byte_bpe")
 TOKENIZER_KINDS = (*SPACED_KINDS, "char", "sudachi", *BPE_KINDS)
+SUDACHI_MODES = ("A", "B", "C")
+SUDACHI_FORMS = ("surface", "normalized", "dictionary")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,26 +53,43 @@ class TokenizerConfig(Options):
     vocab_size: int | None = option(
         None, "Most tokens to keep. By default no cap, and 32,000 for BPE.", within=(1, 10**8)
     )
-    special_tokens: str = option("", "Tokens to reserve in a BPE vocabulary, between commas.")
+    special_tokens: str = option(
+        "",
+        "Tokens to reserve in a BPE vocabulary, between commas.",
+        used_with=("tokenizer", *BPE_KINDS),
+    )
     unknown_token: str | None = option(None, "The token for what a tokenizer has never seen.")
     bpe_split: str | None = option(
         None,
         "The pieces that BPE merges within: `space` drops whitespace (the default for bpe), "
         "`gpt2` keeps it (the default for byte_bpe).",
         choices=("space", "gpt2"),
+        used_with=("tokenizer", *BPE_KINDS),
     )
-    sudachi_mode: str = option("C", "Sudachi's units, from short to long.", choices=("A", "B", "C"))
+    sudachi_mode: str = option(
+        "C",
+        "Sudachi's units, from short to long.",
+        choices=SUDACHI_MODES,
+        used_with=("tokenizer", "sudachi"),
+    )
     sudachi_form: str = option(
-        "surface", "The form of Sudachi's words.", choices=("surface", "normalized", "dictionary")
+        "surface",
+        "The form of Sudachi's words.",
+        choices=SUDACHI_FORMS,
+        used_with=("tokenizer", "sudachi"),
     )
     phrases: bool = option(False, "Join collocations into one token, as in new_york.")
     phrase_threshold: float = option(
         0.6,
         "With --phrases, how surely words must meet: 0 is by chance, 1 is always.",
         within=(0, 1),
+        used_with=("phrases", "true"),
     )
     phrase_min_count: int = option(
-        20, "With --phrases, rarer pairs stay apart.", within=(1, math.inf)
+        20,
+        "With --phrases, rarer pairs stay apart.",
+        within=(1, math.inf),
+        used_with=("phrases", "true"),
     )
     threads: int | None = option(
         None, "CPU threads. By default, all cores.", within=(1, 1024), affects_result=False
@@ -116,21 +136,31 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
 
     model: str = option("skipgram", "What to train.", choices=MODELS)
     d_model: int = option(100, "Length of each vector.", within=(1, MAX_D_MODEL))
-    window: int = option(5, "Most context tokens on each side.", within=(1, 1000))
+    window: int = option(
+        5,
+        "Most context tokens on each side.",
+        within=(1, 1000),
+        used_with=("model", *_PREDICTORS, "glove"),
+    )
     epochs: int = option(5, "Passes over the corpus.", within=(1, 100_000))
     min_count: int = option(5, "Rarer tokens are dropped.", within=(1, math.inf))
     negatives: int | None = option(
-        None, "Noise tokens for each prediction. By default, tuned by model.", within=(1, 1000)
+        None,
+        "Noise tokens for each prediction. By default, tuned by model.",
+        within=(1, 1000),
+        used_with=("model", *_PREDICTORS),
     )
     shared_negatives: int | None = option(
         None,
         "Noise tokens for each 16 centres, or each step of an encoder; a multiple of 4.",
         within=(4, 4096),
+        used_with=("model", *_PREDICTORS, *ENCODERS),
     )
     subsample: float | None = option(
         None,
         "Tokens above this frequency are thinned; 0 keeps all. By default, tuned by corpus size.",
         within=(0, 1),
+        used_with=("model", *_PREDICTORS),
     )
     learning_rate: float | None = option(
         None,
@@ -148,20 +178,38 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
     step_tokens: int | None = option(
         None, "Tokens in each step. By default, chosen for the platform.", within=(16, 1 << 22)
     )
-    min_ngram: int = option(3, "fastText: the shortest n-gram.", within=(1, MAX_NGRAM))
-    max_ngram: int = option(6, "fastText: the longest n-gram.", within=(1, MAX_NGRAM))
-    buckets: int = option(
-        2_000_000, "fastText: n-grams are hashed into this many.", within=(1, 10**8)
+    min_ngram: int = option(
+        3, "fastText: the shortest n-gram.", within=(1, MAX_NGRAM), used_with=("model", "fasttext")
     )
-    x_max: float = option(10.0, "GloVe: the count that gets the full weight.", within=(1e-3, 1e9))
-    layers: int = option(2, "ELMo, BERT and GPT: their depth.", within=(1, 128))
+    max_ngram: int = option(
+        6, "fastText: the longest n-gram.", within=(1, MAX_NGRAM), used_with=("model", "fasttext")
+    )
+    buckets: int = option(
+        2_000_000,
+        "fastText: n-grams are hashed into this many.",
+        within=(1, 10**8),
+        used_with=("model", "fasttext"),
+    )
+    x_max: float = option(
+        10.0,
+        "GloVe: the count that gets the full weight.",
+        within=(1e-3, 1e9),
+        used_with=("model", "glove"),
+    )
+    layers: int = option(
+        2, "ELMo, BERT and GPT: their depth.", within=(1, 128), used_with=("model", *ENCODERS)
+    )
     heads: int | None = option(
         None,
         "BERT and GPT: attention heads. By default, one for 25 numbers or more.",
         within=(1, 256),
+        used_with=("model", "bert", "gpt"),
     )
     context_length: int = option(
-        64, "ELMo, BERT and GPT: most tokens that are read at once.", within=(4, 4096)
+        64,
+        "ELMo, BERT and GPT: most tokens that are read at once.",
+        within=(4, 4096),
+        used_with=("model", *ENCODERS),
     )
     init_from: str | None = option(None, "A model or vector file to go on from.")
     old_rate: float | None = option(

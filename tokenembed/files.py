@@ -16,7 +16,7 @@ from tokenembed.errors import InputError, did_you_mean
 
 PathLike = str | os.PathLike[str]
 _PARTIAL_SUFFIX = ".partial"
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
 def require_existing(path: PathLike) -> Path:
@@ -31,7 +31,7 @@ def require_existing(path: PathLike) -> Path:
 def content_suffix(name: PathLike) -> str:
     """The suffix that tells a file's format: `.csv` for `News.CSV.gz`."""
     path = Path(os.fspath(name).lower())
-    return Path(path.stem).suffix if path.suffix in _COMPRESSED_SUFFIXES else path.suffix
+    return Path(path.stem).suffix if path.suffix in COMPRESSED_SUFFIXES else path.suffix
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from tokenembed.errors import UsageError, did_you_mean
+from tokenembed.reporting import logger
 
 
 def option(
@@ -20,13 +21,18 @@ def option(
     within: tuple[float, float] | None = None,
     choices: Sequence[str] = (),
     affects_result: bool = True,
+    used_with: Sequence[str] = (),
 ) -> Any:
-    """A field of `Options`. `within` includes its ends."""
+    """A field of `Options`. `within` includes its ends.
+
+    `used_with` names another field, then those of its values under which this one is read.
+    """
     metadata = {
         "description": description,
         "within": within,
         "choices": choices,
         "affects_result": affects_result,
+        "used_with": used_with,
     }
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -67,6 +73,18 @@ class Options:
         """The fields that the result depends on."""
         fields = (field for field in dataclasses.fields(self) if field.metadata["affects_result"])
         return {field.name: getattr(self, field.name) for field in fields}
+
+
+def warn_of_unused(configs: Sequence[Options]) -> None:
+    """Names each flag that was set, but that none of these configurations reads."""
+    for field in dataclasses.fields(configs[0]):
+        if not field.metadata["used_with"]:
+            continue
+        other, *values = field.metadata["used_with"]
+        is_set = any(getattr(config, field.name) != field.default for config in configs)
+        is_read = any(str(getattr(config, other)).lower() in values for config in configs)
+        if is_set and not is_read:
+            logger.warning(f"--{field.name} has no effect without --{other}={' or '.join(values)}.")
 
 
 def checked_value(options: type[Options], name: str, value: Any) -> Any:

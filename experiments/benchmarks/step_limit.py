@@ -43,12 +43,8 @@ def _move_rows(table: np.ndarray, rows: np.ndarray, buffer: np.ndarray) -> None:
                 for column in range(0, table.shape[1], LANES):
                     lanes = load(table, row, column)
                     if is_scatter:
-                        store(
-                            table,
-                            row,
-                            column,
-                            multiply_add(splat(1e-9), load(buffer, slot, column), lanes),
-                        )
+                        moved = multiply_add(splat(1e-9), load(buffer, slot, column), lanes)
+                        store(table, row, column, moved)
                     else:
                         store(buffer, slot, column, lanes)
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,28 @@ def test_a_wrong_call_gets_one_line_and_changes_nothing(cli, demo_model, argumen
     )
     assert sorted(path.name for path in Path().rglob("*.*")) == ["empty.txt", "text.txt"]
     assert Path("text.txt").read_text() == "a b a c"
+
+
+@pytest.mark.parametrize(
+    "command, flag",
+    [
+        ("train --corpus=TEXT --epochs=1 --window=2 --layers=4", "--layers"),
+        ("sweep --corpus=TEXT --dry_run --model=gpt --layers=1 --grid=window=2,5", "--window"),
+        ("sweep --corpus=TEXT --dry_run --x_max=5 --grid=model=cbow,glove", None),
+        ("tokenize --sudachi_mode=A cat", "--sudachi_mode"),
+        ("tokenize --sudachi_mode=A --tokenizer=Sudachi cat", None),
+        (
+            "train_tokenizer --corpus=TEXT --output=t.json --phrase_min_count=2",
+            "--phrase_min_count",
+        ),
+        ("embed --vectors=MODEL --pooling=frequency cat", "--pooling"),
+        ("embed --vectors=MODEL --input=TEXT --output=x.npy --unknown=zero", "--unknown"),
+    ],
+)
+def test_a_flag_without_effect_is_named(cli, small_corpus, demo_model, command, flag):
+    paths = {"TEXT": str(small_corpus), "MODEL": str(demo_model)}
+    ran = cli(*(re.sub("TEXT|MODEL", lambda name: paths[name[0]], a) for a in command.split()))
+    assert ran.code == 0 and re.findall(r"(\S+) has no effect", ran.err) == [flag] * bool(flag)
 
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.stem)

@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from scipy.special import ndtr
 
 import tokenembed as te
 from tokenembed.errors import InputError, UsageError
+from tokenembed.formats.encoder_shape import ACTIVATIONS
+from tokenembed.models.transformer import activate
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/pretrained"
 INNER = {"bert": slice(1, -1), "gpt2": slice(None)}
@@ -151,3 +154,12 @@ def test_occurrences_in_one_text_have_their_own_states(pretrained, monkeypatch):
     for occurrence in (0, 7, -1):
         found = model.word_vector(text, "bank", occurrence)
         np.testing.assert_allclose(found, states[places[occurrence]], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_each_activation_that_is_read_has_its_formula(name):
+    x = np.linspace(-4, 4, 33)
+    approximate = x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2
+    formulas = {"gelu": x * ndtr(x), "relu": np.maximum(x, 0)}
+    formulas |= dict.fromkeys(["gelu_new", "gelu_pytorch_tanh"], approximate)
+    np.testing.assert_allclose(activate(x, name), formulas[name], atol=2e-6)

@@ -223,3 +223,10 @@ def test_a_changed_source_is_trained_on_again(small_corpus, demo_model, tmp_path
             ).trained
 
     assert [trained(1), trained(1), trained(2)] == [2, 0, 2]
+
+
+def test_the_disk_that_trials_need_includes_their_source(cli, small_corpus, tmp_path):
+    tokens = ["cat", *map(str, range(5000))]
+    te.Embeddings(tokens, np.ones((len(tokens), 8))).save(tmp_path / "source")
+    flags = [f"--corpus={small_corpus}", "--init_from=source", "--grid=epochs=1", "--seeds=1"]
+    assert cli("sweep", *flags, "--dry_run", "--json").json["disk_bytes"] > 2 * 4 * 8 * 5000

@@ -1,5 +1,6 @@
 import dataclasses
 import errno
+import json
 import os
 import signal
 import socket
@@ -46,6 +47,7 @@ def interrupt(corpus, config, folder, monkeypatch, number=signal.SIGTERM):
         ({"model": "fasttext"}, signal.SIGTERM),
         ({"model": "glove"}, signal.SIGTERM),
         ({"model": "bert", "layers": 1, "epochs": 2}, signal.SIGTERM),
+        ({"model": "elmo", "layers": 1, "epochs": 2}, signal.SIGTERM),
     ],
     ids=str,
 )
@@ -96,7 +98,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(
 
 def launch(*arguments):
     return subprocess.Popen(
-        [sys.executable, LAUNCH, *map(str, arguments)], stderr=subprocess.DEVNULL
+        [sys.executable, LAUNCH, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
     )
 
 
@@ -143,7 +147,7 @@ def test_two_processes_stop_and_resume_together(small_corpus, tmp_path):
             "--platform=cpu",
         ]
         hosts = [f"--coordinator=127.0.0.1:{port}", "--processes=2", f"--output_dir={tmp_path}/run"]
-        return [launch(*flags, *hosts, f"--process_id={i}") for i in range(2)]
+        return [launch(*flags, *hosts, "--json", f"--process_id={i}") for i in range(2)]
 
     def exit_codes(processes):
         try:
@@ -157,7 +161,9 @@ def test_two_processes_stop_and_resume_together(small_corpus, tmp_path):
         time.sleep(0.002)
     processes[1].terminate()
     assert exit_codes(processes) == [1, 1] and (tmp_path / "run" / CHECKPOINT).exists()
-    assert exit_codes(start()) == [0, 0]
+    leader, follower = processes = start()
+    assert exit_codes(processes) == [0, 0]
+    assert json.load(leader.stdout)["epoch"] == 30 and not follower.stdout.read()
     two_devices = te.train(
         small_corpus, dataclasses.replace(CONFIG, epochs=30, step_tokens=1024, devices=2)
     )

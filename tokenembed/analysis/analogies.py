@@ -23,9 +23,8 @@ def answer_analogies(
     Rows with one value in `groups` are spellings of one word. No spelling of a, b or c may answer.
     """
     batches = (questions[start : start + _BATCH] for start in range(0, len(questions), _BATCH))
-    return np.concatenate([[], *(_answer(matrix, groups, b, method) for b in batches)]).astype(
-        np.int64
-    )
+    answers = [_answer(matrix, groups, batch, method) for batch in batches]
+    return np.concatenate([np.empty(0, np.int64), *answers])
 
 
 def _answer(

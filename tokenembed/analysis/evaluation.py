@@ -52,6 +52,8 @@ class Difference:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A score for each model, set, section and metric; and each two models' differences."""
+
     scores: list[Score]
     differences: list[Difference]
 
@@ -179,9 +181,9 @@ def _scores(
 def _differences(
     benchmark: Benchmark, metric: str, outcomes: dict[str, np.ndarray], shared: np.ndarray
 ) -> Iterable[Difference]:
-    for first, second in itertools.combinations(
-        outcomes if shared.sum() >= statistics.MIN_PAIRS else (), 2
-    ):
+    if shared.sum() < statistics.MIN_PAIRS:
+        return
+    for first, second in itertools.combinations(outcomes, 2):
         if benchmark.is_analogy:
             estimate, p_value = statistics.accuracy_difference(outcomes[first], outcomes[second])
         else:

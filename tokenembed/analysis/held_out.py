@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
 from tokenembed.errors import InputError
@@ -28,9 +29,7 @@ def context_task(corpus: EncodedCorpus) -> ContextTask:
     found = []
     for ids in corpus.blocks(held_out=True):
         for distance in _DISTANCES:
-            spans = np.lib.stride_tricks.sliding_window_view(
-                np.append(ids, [LINE_BREAK] * 2), distance + 1
-            )
+            spans = sliding_window_view(np.append(ids, [LINE_BREAK] * 2), distance + 1)
             pairs = spans[(spans != LINE_BREAK).all(1)][:, [0, -1]]
             found.append(pairs[generator.random(len(pairs)) < share])
     centers, contexts = generator.permuted(np.concatenate(found), axis=1).T
@@ -39,9 +38,8 @@ def context_task(corpus: EncodedCorpus) -> ContextTask:
             f"--holdout={corpus.holdout} leaves only {len(centers)} pairs to score. Raise it, "
             "or add text."
         )
-    return ContextTask(
-        centers, contexts, np.stack([generator.permutation(contexts) for _ in range(_DECOYS)])
-    )
+    decoys = np.stack([generator.permutation(contexts) for _ in range(_DECOYS)])
+    return ContextTask(centers, contexts, decoys)
 
 
 def score_context_task(

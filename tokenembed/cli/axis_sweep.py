@@ -4,10 +4,10 @@ import dataclasses
 import sys
 from typing import Any, NoReturn
 
+from tokenembed.cli.corpus_flags import default_folder
 from tokenembed.cli.flags import command
 from tokenembed.cli.main import reporting_errors, run_command
 from tokenembed.cli.sweep import SweepFlags, run_sweep
-from tokenembed.cli.train import default_folder
 from tokenembed.names import SWEEP
 from tokenembed.options import option
 from tokenembed.sweeps.grid import parse_grid

@@ -1,7 +1,7 @@
 """The `embed` command."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,38 +48,19 @@ def embed(flags: EmbedFlags, arguments: list[str]) -> None:
     require_one_input(arguments, flags.input)
     if flags.word is not None and flags.input:
         raise UsageError("--word takes one text, not --input. For a corpus, use senses.")
-    if flags.query is not None and (flags.output or not flags.input):
-        logger.warning("--query lists the nearest lines of --input, and writes no --output.")
+    _warn_of_ignored(flags)
     vectors = flags.open_vectors(flags.vectors_encoding)
     if flags.word or flags.layer is not None:
         flags.select_layer(vectors, "--word" if flags.word else "--layer")
     if not flags.input:
         return _embed_text(flags, vectors, " ".join(arguments))
+    lines = _lines(flags.input, flags.encoding)
     if flags.query is not None:
-        found = nearest_lines(
-            vectors,
-            flags.query,
-            _lines(flags.input, flags),
-            flags.top_k,
-            flags.pooling,
-        )
-        if flags.json:
-            return output.json_document(
-                [dict(zip(("line", "text", "cosine"), hit, strict=True)) for hit in found]
-            )
-        return output.table(
-            [[number, cosine, text] for number, text, cosine in found], ["line", "cosine", "text"]
-        )
+        found = nearest_lines(vectors, flags.query, lines, flags.top_k, flags.pooling)
+        return _show_lines(found, flags.json)
     path = required(flags.output, "output", "the .npy file to write, or pass --query")
-    pooled = (
-        vector[None] for vector in pool_lines(vectors, _lines(flags.input, flags), flags.pooling)
-    )
-    _report(
-        flags,
-        path,
-        write_npy(path, pooled, np.float32, (vectors.d_model,), flags.overwrite),
-        vectors,
-    )
+    pooled = pool_lines(vectors, lines, flags.pooling)
+    _save((vector[None] for vector in pooled), vectors.d_model, path, flags)
 
 
 def show_matrix(tokens: list[str], matrix: np.ndarray) -> None:
@@ -98,24 +79,28 @@ def kept_tokens(vectors: Embeddings, tokens: list[str], is_kept: np.ndarray) -> 
     return list(itertools.compress(tokens, is_kept))
 
 
+def _warn_of_ignored(flags: EmbedFlags) -> None:
+    if flags.query is not None and (flags.output or not flags.input):
+        logger.warning("--query lists the nearest lines of --input, and writes no --output.")
+    if flags.unknown and (flags.input or flags.word is not None):
+        logger.warning("--unknown has no effect with --input or --word.")
+    if flags.pooling != "mean" and not flags.input:
+        logger.warning("--pooling has no effect without --input.")
+    if flags.occurrence and flags.word is None:
+        logger.warning("--occurrence has no effect without --word.")
+
+
 def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
     if flags.word is not None:
-        tokens = [flags.word]
-        matrix = flags.select_layer(vectors, "--word").word_vector(
-            text, flags.word, flags.occurrence
-        )[None]
+        model = flags.select_layer(vectors, "--word")
+        tokens, matrix = [flags.word], model.word_vector(text, flags.word, flags.occurrence)[None]
     else:
         usual = "keep" if isinstance(vectors, ContextualEmbeddings) else "skip"
         tokens, matrix = vectors.tokenize(text), vectors.embed(text, flags.unknown or usual)  # type: ignore[arg-type]
         if len(matrix) < len(tokens):
             tokens = kept_tokens(vectors, tokens, vectors.look_up(tokens)[1])
     if flags.output:
-        _report(
-            flags,
-            flags.output,
-            write_npy(flags.output, [matrix], np.float32, (vectors.d_model,), flags.overwrite),
-            vectors,
-        )
+        _save([matrix], vectors.d_model, flags.output, flags)
     elif flags.json:
         output.json_document({"tokens": tokens, "shape": matrix.shape, "matrix": matrix.tolist()})
     else:
@@ -126,14 +111,21 @@ def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
         show_matrix(tokens, matrix)
 
 
-def _lines(path: str, flags: EmbedFlags) -> Iterator[str]:
+def _lines(path: str, encoding: str) -> Iterator[str]:
     with progress("Embedding", "lines") as advance:
-        for line in split_lines(read_input(path, flags.encoding), path):
+        for line in split_lines(read_input(path, encoding), path):
             yield line
             advance(1)
 
 
-def _report(flags: EmbedFlags, path: str, rows: int, vectors: Embeddings) -> None:
+def _show_lines(found: list[tuple[int, str, float]], as_json: bool) -> None:
+    if as_json:
+        return output.json_document([{"line": n, "text": t, "cosine": c} for n, t, c in found])
+    output.table([[n, cosine, text] for n, text, cosine in found], ["line", "cosine", "text"])
+
+
+def _save(parts: Iterable[np.ndarray], d_model: int, path: str, flags: EmbedFlags) -> None:
+    rows = write_npy(path, parts, np.float32, (d_model,), flags.overwrite)
     if flags.json:
-        return output.json_document({"output": path, "shape": [rows, vectors.d_model]})
-    output.line(f"Saved {rows:,} × {vectors.d_model} numbers to {path}.")
+        return output.json_document({"output": path, "shape": [rows, d_model]})
+    output.line(f"Saved {rows:,} × {d_model} numbers to {path}.")

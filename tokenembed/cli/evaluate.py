@@ -58,20 +58,24 @@ def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
         )
     if result.differences:
         output.line()
-        output.table(
-            [
-                [
-                    f"{d.model} - {d.other}",
-                    d.benchmark,
-                    d.metric,
-                    d.value,
-                    _interval(d.low, d.high),
-                    d.p_value,
-                ]
-                for d in result.differences
-            ],
-            ["on shared items", "benchmark", "metric", "difference", "95% interval", "p"],
-        )
+        _show_differences(result.differences)
+
+
+def _show_differences(differences: list[evaluation.Difference]) -> None:
+    rows = [
+        [
+            f"{d.model} - {d.other}",
+            d.benchmark,
+            d.metric,
+            d.value,
+            _interval(d.low, d.high),
+            d.p_value,
+        ]
+        for d in differences
+    ]
+    output.table(
+        rows, ["on shared items", "benchmark", "metric", "difference", "95% interval", "p"]
+    )
 
 
 def _interval(low: float | None, high: float | None) -> str | None:

@@ -55,16 +55,12 @@ def explain(flags: ExplainFlags, arguments: list[str]) -> None:
         )
     ids = vectors.rows_of(tokens)
     matrix = sentence_matrix(ids, vectors.matrix)
-    hot = (
-        one_hot(ids, len(vectors)).astype(int).tolist()
-        if len(vectors) <= _MAX_ONE_HOT_WIDTH
-        else None
-    )
+    is_narrow = len(vectors) <= _MAX_ONE_HOT_WIDTH
+    hot = one_hot(ids, len(vectors)).astype(int).tolist() if is_narrow else None
+    distinct = dict(zip(tokens, matrix, strict=True))
     pairs = [
         {"tokens": [a, b], "dot": float(x @ y), "cosine": float(cosine(x, y))}
-        for (a, x), (b, y) in itertools.combinations(
-            dict(zip(tokens, matrix, strict=True)).items(), 2
-        )
+        for (a, x), (b, y) in itertools.combinations(distinct.items(), 2)
     ]
     parameters = parameter_count(len(vectors), vectors.d_model)
     contexts = context_pairs(tokens, flags.window) if flags.window else None

@@ -59,10 +59,8 @@ def _text(value: Any) -> str:
 def _is_tokenizer(path: Path) -> bool:
     if path.is_dir():
         holds = {file.name for file in path.iterdir()}
-        return bool(holds & {TOKENIZER, "vocab.json"}) and not holds & {
-            MODEL,
-            model2vec.ARRAYS,
-        }
+        has_vectors = holds & {MODEL, model2vec.ARRAYS}
+        return bool(holds & {TOKENIZER, "vocab.json"}) and not has_vectors
     with open_bytes(path) as stream:
         is_tiktoken = re.match(rb"[A-Za-z0-9+/]{2}== [0-9]+\s", stream.read(64)) is not None
     return path.name != MODEL and (

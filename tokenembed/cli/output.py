@@ -5,6 +5,7 @@ import datetime
 import io
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -68,6 +69,19 @@ def terminal() -> Iterator[None]:
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagates
+
+
+@contextlib.contextmanager
+def standard_output_as_notes() -> Iterator[None]:
+    """Sends what compiled libraries print to standard error, so that results stay alone."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 class _Pace:

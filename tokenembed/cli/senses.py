@@ -7,8 +7,8 @@ import numpy as np
 
 from tokenembed.analysis.senses import MAX_OCCURRENCES, even_sample, group_senses
 from tokenembed.cli import output
+from tokenembed.cli.corpus_flags import CORPUS_HELP
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command
-from tokenembed.cli.train import CORPUS_HELP
 from tokenembed.cli.vector_flags import LayerFlag, VectorFlags
 from tokenembed.config import ReadConfig
 from tokenembed.data.corpus import Corpus

@@ -3,15 +3,15 @@
 import dataclasses
 
 from tokenembed.cli import output
+from tokenembed.cli.corpus_flags import TrainFlags, default_folder
 from tokenembed.cli.flags import command
-from tokenembed.cli.train import TrainFlags, default_folder
 from tokenembed.config import TrainConfig
 from tokenembed.errors import TokenembedError
 from tokenembed.names import SWEEP
 from tokenembed.options import option
 from tokenembed.reporting import counted
 from tokenembed.sweeps import report, runner
-from tokenembed.sweeps.grid import SweepConfig, parse_grid
+from tokenembed.sweeps.grid import SweepConfig, parse_grid, trial_flags
 from tokenembed.sweeps.trial import Trial
 
 
@@ -32,20 +32,16 @@ def run_sweep(flags: SweepFlags, grid: str) -> None:
     folder = flags.output_dir or default_folder(flags.corpus, SWEEP, "-sweep")
     call = (flags.corpus, grid, folder, TrainConfig(**flags.values_of(TrainConfig)), flags)
     if flags.dry_run:
-        return _show_plan(
-            runner.preview(*call), list(dict.fromkeys([*parse_grid(grid), "seed"])), flags.json
-        )
+        return _show_plan(runner.preview(*call), trial_flags(parse_grid(grid)), flags.json)
     result = runner.sweep(*call, overwrite=flags.overwrite)
     if flags.json:
         output.json_document(dataclasses.asdict(result) | {"folder": str(folder)})
     else:
         output.table(*report.settings_table(result))
-        for line in [
-            "",
-            *result.findings(),
-            f"See {report.REPORT} and {report.RESULTS} in {folder}.",
-        ]:
-            output.line(line)
+        output.line()
+        for finding in result.findings():
+            output.line(finding)
+        output.line(f"See {report.REPORT} and {report.RESULTS} in {folder}.")
     if result.failures:
         raise TokenembedError(
             f"{counted(len(result.failures), 'trial')} failed; {report.RESULTS} says why. "
@@ -71,11 +67,10 @@ def _show_plan(trials: list[Trial], axes: list[str], as_json: bool) -> None:
     needed = runner.disk_bytes(trials)
     if as_json:
         return output.json_document({"trials": rows, "disk_bytes": needed})
-    output.table(
-        [[str(v) if k in axes else v for k, v in row.items()] for row in rows], list(rows[0])
-    )
+    cells = [[str(value) if key in axes else value for key, value in row.items()] for row in rows]
+    output.table(cells, list(rows[0]))
+    to_train = sum(not trial.is_trained for trial in trials)
     output.line(
-        f"{sum(not trial.is_trained for trial in trials)} of {counted(len(trials), 'trial')} to "
-        "train. They need "
-        f"{needed / 1e6:,.1f} MB of disk, and the encoded corpus needs 4 bytes a token."
+        f"{to_train} of {counted(len(trials), 'trial')} to train. They need {needed / 1e6:,.1f} MB "
+        "of disk, and the encoded corpus needs 4 bytes a token."
     )

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from tokenembed.cli import output
+from tokenembed.cli.corpus_flags import CORPUS_HELP
 from tokenembed.cli.flags import ANY_NUMBER, JsonFlag, OverwriteFlag, command, required
 from tokenembed.cli.streams import read_input, require_one_input, write_npy
-from tokenembed.cli.train import CORPUS_HELP
 from tokenembed.config import SPACED_KINDS, EncodingConfig, ReadConfig, TokenizerConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError
 from tokenembed.files import require_existing, require_vacant, split_paths
 from tokenembed.formats.tokenizer_files import TIKTOKEN_PATTERNS, save_tokenizer
-from tokenembed.options import option
+from tokenembed.options import option, warn_of_unused
 from tokenembed.reporting import counted, logger, shown
 from tokenembed.text import unspaced
 from tokenembed.text.bpe import Pair
@@ -58,6 +58,7 @@ def train_tokenizer(flags: TrainTokenizerFlags, arguments: list[str]) -> None:
         require_vacant(
             required(flags.output, "output", "the tokenizer.json to write"), flags.overwrite
         )
+    warn_of_unused([flags])
     rounds: list[dict[str, Any]] = []
 
     def spelled(symbol: str) -> str:
@@ -109,6 +110,7 @@ class TokenizeFlags(OverwriteFlag, JsonFlag, EncodingConfig, TokenizerConfig):
 )
 def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
     require_one_input(arguments, flags.input)
+    warn_of_unused([flags])
     tokenizer = tokenizing.ready_tokenizer(flags, flags.pattern)
     if tokenizer is None:
         raise UsageError(

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from tokenembed.config import ReadConfig
-from tokenembed.data.demo import demo_text
 from tokenembed.data.reader import SURROGATE, lines_as_text, read_text
 from tokenembed.data.sources import DEMOS, Source, find_sources
 from tokenembed.errors import InputError, UsageError
@@ -76,8 +75,8 @@ class Corpus:
             return None
         digest = hashlib.sha256(repr(self.config.values_of(ReadConfig)).encode())
         for source in self.sources:
-            if source.name in DEMOS:
-                digest.update(demo_text(source.name.removeprefix("demo:")).encode())
+            if source.demo_text:
+                digest.update(source.demo_text.encode())
                 continue
             with open(source.name, "rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())

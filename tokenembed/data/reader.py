@@ -12,8 +12,7 @@ from typing import IO
 from tokenembed.config import ReadConfig
 from tokenembed.data import aozora, records
 from tokenembed.data.decoding import BinaryFileError, decode_blocks, split_lines
-from tokenembed.data.demo import demo_text
-from tokenembed.data.sources import DEMOS, STANDARD_INPUT, Source, is_hidden, report_skipped
+from tokenembed.data.sources import STANDARD_INPUT, Source, is_hidden, report_skipped
 from tokenembed.errors import InputError
 from tokenembed.files import content_suffix, open_bytes
 from tokenembed.reporting import counted, logger, progress
@@ -79,14 +78,12 @@ def _open_all(
     sources: Iterable[Source], config: ReadConfig, tally: _Tally
 ) -> Iterator[tuple[Source, Iterable[str]]]:
     for source in sources:
-        if source.name in DEMOS:
+        if source.demo_text:
             logger.info(f"{source.name} is synthetic text from a small grammar.")
-            yield source, [demo_text(source.name.removeprefix("demo:"))]
+            yield source, [source.demo_text]
         elif source.name == STANDARD_INPUT:
-            yield (
-                source,
-                _read(contextlib.nullcontext(sys.stdin.buffer), "standard input", config, tally),
-            )
+            stream = contextlib.nullcontext(sys.stdin.buffer)
+            yield source, _read(stream, "standard input", config, tally)
         elif content_suffix(source.name) == ".zip":
             yield from _open_archive(source.name, config, tally)
         else:

@@ -52,10 +52,12 @@ def _find_header(head: list[str], name: str, wanted: str | None) -> _Header | No
     """The row that names the column, which also tells the delimiter. None if all are blank."""
     # A lone column gets the first delimiter.
     delimiters = "\t,;|" if content_suffix(name) == ".tsv" else _DELIMITERS
+
+    def cells(line: str, delimiter: str) -> list[str]:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+
     rows = [
-        _Header(
-            number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        )
+        _Header(number, delimiter, cells(line, delimiter))
         for number, line in enumerate(head)
         for delimiter in delimiters
         if line.strip(_DELIMITERS + ' "')
@@ -74,9 +76,8 @@ def _find_header(head: list[str], name: str, wanted: str | None) -> _Header | No
         (row for row in naming if row.line <= naming[0].line + 2), key=lambda r: names_in(r) > 1
     )
     for above in rows:
-        is_as_wide = above.delimiter == header.delimiter and 1 < names_in(above) == len(
-            header.cells
-        )
+        is_alike = above.delimiter == header.delimiter
+        is_as_wide = is_alike and 1 < names_in(above) == len(header.cells)
         if above.line < header.line and is_as_wide:  # The name was only a value in a row.
             raise _missing_column(name, above.cells, wanted)
     return header

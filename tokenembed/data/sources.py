@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tokenembed.data.demo import demo_text
 from tokenembed.data.download import NAMED_CORPORA, download
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike, require_existing, split_paths
@@ -26,6 +27,10 @@ class Source(NamedTuple):
     @property
     def is_file(self) -> bool:
         return self.name not in (STANDARD_INPUT, *DEMOS)
+
+    @property
+    def demo_text(self) -> str | None:
+        return demo_text(self.name.removeprefix("demo:")) if self.name in DEMOS else None
 
 
 def find_sources(corpus: PathLike | Iterable[PathLike]) -> list[Source]:

@@ -7,6 +7,7 @@ TABLE = "embedding/table"
 # A model trained here has the three rows of `data.windows.make_windows` at its table's end.
 UNKNOWN, BREAK = -3, -1
 SPECIAL_ROWS = "special_rows"
+ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")  # In Hugging Face's names.
 
 
 class EncoderShape(NamedTuple):

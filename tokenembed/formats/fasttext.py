@@ -74,14 +74,10 @@ def read_fasttext(path: Path, limit: int | None, encoding: str) -> StoredVectors
             raise EOFError("its settings disagree")
         inputs = _read_matrix(stream, path, entries + settings.buckets, settings.d_model)
         _read(stream, has_version)
-        has_context = (settings.model, settings.loss, limit) == (
-            _SKIPGRAM,
-            _NEGATIVE_SAMPLING,
-            None,
-        )
-        outputs = (
-            _read_matrix(stream, path, entries, settings.d_model) if has_context else inputs[:0]
-        )
+        is_like_ours = settings.model == _SKIPGRAM and settings.loss == _NEGATIVE_SAMPLING
+        outputs = inputs[:0]
+        if is_like_ours and limit is None:
+            outputs = _read_matrix(stream, path, entries, settings.d_model)
 
     raw = [word for word, _ in words[:limit]]
     spelled = [word.decode(encoding, "replace") for word in raw]

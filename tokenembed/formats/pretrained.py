@@ -11,7 +11,7 @@ from tokenembed.errors import InputError, TokenembedError
 from tokenembed.files import read_json
 from tokenembed.formats import hub
 from tokenembed.formats.arrays import read_arrays
-from tokenembed.formats.encoder_shape import KEY, TABLE, EncoderShape
+from tokenembed.formats.encoder_shape import ACTIVATIONS, KEY, TABLE, EncoderShape
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.formats.tokenizer_files import load_tokenizer
 from tokenembed.formats.tokenizer_json import from_document
@@ -21,7 +21,6 @@ from tokenembed.text.tokenizer import Tokenizer
 
 Arrays = dict[str, np.ndarray]
 CONFIG, _WEIGHTS = "config.json", "model.safetensors"
-_ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")
 # The only value of each setting that the modules implement.
 _FIXED = {
     "position_embedding_type": "absolute",
@@ -81,7 +80,7 @@ def _read(name: str, find: Callable[[str], Path]) -> StoredVectors:
     odd = [
         f"{key}={config[key]}" for key, value in _FIXED.items() if config.get(key, value) != value
     ]
-    if odd or activation not in _ACTIVATIONS:
+    if odd or activation not in ACTIVATIONS:
         setting = odd[0] if odd else f"the activation {activation}"
         raise InputError(f"{name}: {setting} is not supported. Use transformers for this model.")
     tokenizer = _tokenizer(find(TOKENIZER), kind)
@@ -129,10 +128,9 @@ def _usual_name(key: str) -> str:
 
 def _part(ours: str, theirs: str, arrays: Arrays, is_transposed: bool = False) -> Arrays:
     weight = arrays[f"{theirs}.weight"]
+    name = "scale" if weight.ndim == 1 else "kernel"
     return {
-        f"{ours}/{'scale' if weight.ndim == 1 else 'kernel'}": weight.T
-        if is_transposed
-        else weight,
+        f"{ours}/{name}": weight.T if is_transposed else weight,
         f"{ours}/bias": arrays[f"{theirs}.bias"],
     }
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import regex
 
+from tokenembed.config import SUDACHI_FORMS, SUDACHI_MODES
 from tokenembed.errors import InputError
 from tokenembed.files import require_version
 from tokenembed.reporting import logger
@@ -25,6 +26,9 @@ VERSION = 2  # Version 1 is the same, without phrases and Hugging Face's own tok
 Json = dict[str, Any]
 
 _NORMALIZERS = ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")
+_OTHER_BPE_FEATURES = (
+    "dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "fuse_unk",
+)  # fmt: skip
 _WHITESPACE_PATTERN = r"\w+|[^\w\s]+"
 # Syntax that Oniguruma, which Hugging Face uses, reads differently from `regex`.
 _OTHER_DIALECT = regex.compile(r"\\[hHwWbBZ]|\d\}\+|&&|\[\[|(?<![\\\[])\^|(?<!\\)\$|\(\?[a-z]*[ms]")
@@ -140,16 +144,14 @@ def _read_words(model: Json, name: str) -> Tokenizer:
     settings, vocabulary = model["tokenembed"], None
     if ids := model["vocab"]:
         tokens, counts, unknown = sorted(ids, key=ids.get), settings["counts"], settings["unknown"]
-        if [ids[token] for token in tokens] != list(range(len(ids))) or unknown not in (
-            None,
-            *tokens,
-        ):
+        has_gaps = [ids[token] for token in tokens] != list(range(len(ids)))
+        if has_gaps or unknown not in (None, *tokens):
             raise ValueError("its IDs have gaps, or omit its unknown token")
         vocabulary = Vocabulary(tuple(tokens), counts and tuple(counts), unknown)
     if settings["kind"] in PATTERNS:
         return PatternTokenizer(settings["kind"], settings["lowercase"], vocabulary)
     mode, form, dictionary = settings["mode"], settings["form"], settings["dictionary"]
-    if mode not in ("A", "B", "C") or form not in ("surface", "normalized", "dictionary"):
+    if mode not in SUDACHI_MODES or form not in SUDACHI_FORMS:
         raise _Unsupported(f"Sudachi's mode {mode} with the form {form}")
     if dictionary != sudachi.dictionary_version():
         logger.warning(
@@ -214,13 +216,7 @@ def _require_types(document: Json, key: str, allowed: Sequence[str]) -> list[Jso
 
 def _read_bpe(document: Json) -> BpeTokenizer:
     model = document["model"]
-    for key in (
-        "dropout",
-        "continuing_subword_prefix",
-        "end_of_word_suffix",
-        "byte_fallback",
-        "fuse_unk",
-    ):
+    for key in _OTHER_BPE_FEATURES:
         if model.get(key):
             raise _Unsupported(f"BPE's {key}")
     for key in ("truncation", "padding"):
@@ -275,14 +271,10 @@ def _read_pretokenizer(document: Json, steps: tuple[str, ...]) -> tuple[bool, Pr
         pattern = SPACE_PATTERN if split["type"] == "WhitespaceSplit" else _WHITESPACE_PATTERN
         return bool(byte_level), Pretokenizer(pattern, steps, keeps_gaps=False)
     pattern = split["pattern"].get("Regex") or regex.escape(split["pattern"]["String"])
-    if split["behavior"] != "Isolated" and (split["behavior"], split["invert"]) != (
-        "Removed",
-        True,
-    ):
+    keeps_gaps = split["behavior"] == "Isolated"
+    if not keeps_gaps and (split["behavior"], split["invert"]) != ("Removed", True):
         raise _Unsupported(f"the Split behavior {split['behavior']}")
     if pattern not in NAMED_PATTERNS.values() and (syntax := _OTHER_DIALECT.search(pattern)):
         raise _Unsupported(f"{syntax[0]} in a Split pattern")
     regex.compile(pattern)
-    return bool(byte_level), Pretokenizer(
-        pattern, steps, keeps_gaps=split["behavior"] == "Isolated"
-    )
+    return bool(byte_level), Pretokenizer(pattern, steps, keeps_gaps)

@@ -12,7 +12,14 @@ from xopen import xopen
 from tokenembed.config import EncodingConfig
 from tokenembed.data.decoding import BinaryFileError
 from tokenembed.errors import InputError, UsageError, did_you_mean
-from tokenembed.files import PathLike, atomic_file, atomic_folder, open_bytes, require_existing
+from tokenembed.files import (
+    COMPRESSED_SUFFIXES,
+    PathLike,
+    atomic_file,
+    atomic_folder,
+    open_bytes,
+    require_existing,
+)
 from tokenembed.formats import (
     encoder_shape,
     fasttext,
@@ -93,13 +100,13 @@ def _first_rows(model: StoredVectors, limit: int | None) -> StoredVectors:
 
 def _to_file(write: Callable[[StoredVectors, BinaryIO], None]) -> Callable[..., None]:
     def export(vectors: StoredVectors, path: PathLike, overwrite: bool) -> None:
-        compression = Path(path).suffix.lower().lstrip(".")
+        suffix = Path(path).suffix.lower()
         with atomic_file(path, overwrite) as stream:
-            if compression not in ("gz", "bz2", "xz", "zst"):
+            if suffix not in COMPRESSED_SUFFIXES:
                 return write(vectors, stream)
             if write is npz.write_npz:
                 raise UsageError(f"{path}: npz is an archive already. End the name in .npz.")
-            with xopen(stream, "wb", threads=0, format=compression) as compressed:
+            with xopen(stream, "wb", threads=0, format=suffix[1:]) as compressed:
                 write(vectors, compressed)
 
     return export

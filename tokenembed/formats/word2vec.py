@@ -196,9 +196,8 @@ def _parse_batch(batch: list[tuple[int, str]], d_model: int, name: str) -> Batch
         pass  # Some row is unusual, or wrong.
     parsed = [_parse_row(line, d_model, f"{name}, line {number}") for number, line in batch]
     with np.errstate(over="ignore"):
-        return [token for token, _ in parsed], np.array([row for _, row in parsed]).astype(
-            np.float32
-        )
+        rows = np.array([row for _, row in parsed]).astype(np.float32)
+    return [token for token, _ in parsed], rows
 
 
 def _parse_row(line: str, d_model: int, place: str) -> tuple[str, list[float]]:

@@ -140,17 +140,8 @@ def block_gradients(
         for row in range(slot + slots, slot + slots + _TILE):
             claim_row(gradients, row)
         near = (max(first, 0), min(end, BLOCK_LENGTH), 0, 0)
-        mix_tile(
-            gradients,
-            slot,
-            factors,
-            slot * BLOCK_LENGTH,
-            BLOCK_LENGTH,
-            1,
-            source,
-            source_rows,
-            near,
-        )
+        origin = slot * BLOCK_LENGTH
+        mix_tile(gradients, slot, factors, origin, BLOCK_LENGTH, 1, source, source_rows, near)
 
 
 @helper

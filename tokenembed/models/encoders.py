@@ -59,7 +59,5 @@ def token_loss(
     # A candidate stands for as many tokens as were passed over for it.
     wrong = states @ table[candidates.ids].T + (bias[candidates.ids] - candidates.log_chances)
     wrong = jnp.where(candidates.ids == targets[:, None], -1e30, wrong)
-    is_scored = targets >= 0
-    return (jax.vmap(softmax_loss)(right, wrong) * is_scored).sum(), is_scored.sum(
-        dtype=right.dtype
-    )
+    is_scored = (targets >= 0).astype(right.dtype)
+    return (jax.vmap(softmax_loss)(right, wrong) * is_scored).sum(), is_scored.sum()

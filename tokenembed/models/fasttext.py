@@ -34,6 +34,5 @@ def _sum_rows(table: Array, sources: np.ndarray, targets: np.ndarray, size: int)
     def add(sums: Array, part: Array) -> tuple[Array, None]:
         return sums.at[part[:, 1]].add(table.at[part[:, 0]].get(mode="clip"), mode="drop"), None
 
-    return jax.lax.scan(
-        add, jnp.zeros((size, table.shape[1]), table.dtype), pairs.reshape(-1, width, 2)
-    )[0]
+    zeros = jnp.zeros((size, table.shape[1]), table.dtype)
+    return jax.lax.scan(add, zeros, pairs.reshape(-1, width, 2))[0]

@@ -11,12 +11,6 @@ from jax import Array
 from tokenembed.formats.encoder_shape import EncoderShape
 from tokenembed.models.embedding import Embedding
 
-_ACTIVATIONS = {
-    "gelu": lambda x: x * (1 + jax.lax.erf(x / math.sqrt(2))) / 2,
-    "gelu_new": jax.nn.gelu,
-    "gelu_pytorch_tanh": jax.nn.gelu,
-    "relu": jax.nn.relu,
-}
 _UNSEEN = -1e30
 
 
@@ -24,7 +18,13 @@ def layer_norm(d_model: int, shape: EncoderShape, rngs: nnx.Rngs) -> nnx.LayerNo
     return nnx.LayerNorm(d_model, epsilon=shape.epsilon, use_fast_variance=False, rngs=rngs)
 
 
-class Block(nnx.Module):
+def activate(x: Array, name: str) -> Array:
+    if name == "gelu":  # The exact one. Its other two names stand for an approximation.
+        return x * (1 + jax.lax.erf(x / math.sqrt(2))) / 2
+    return jax.nn.relu(x) if name == "relu" else jax.nn.gelu(x)
+
+
+class TransformerBlock(nnx.Module):
     """Attention, then an MLP, each added to its input."""
 
     def __init__(self, d_model: int, shape: EncoderShape, *, rngs: nnx.Rngs) -> None:
@@ -54,7 +54,7 @@ class Block(nnx.Module):
         return self.combine(mixed.reshape(x.shape))
 
     def _mlp(self, x: Array) -> Array:
-        return self.narrow(_ACTIVATIONS[self.shape.activation](self.widen(x)))
+        return self.narrow(activate(self.widen(x), self.shape.activation))
 
 
 class Transformer(nnx.Module):
@@ -64,7 +64,9 @@ class Transformer(nnx.Module):
         self.shape = shape
         self.embedding = Embedding(rows, d_model, rngs=rngs)
         self.positions = Embedding(shape.context_length, d_model, rngs=rngs)
-        self.blocks = nnx.List([Block(d_model, shape, rngs=rngs) for _ in range(shape.layers)])
+        self.blocks = nnx.List(
+            [TransformerBlock(d_model, shape, rngs=rngs) for _ in range(shape.layers)]
+        )
         self.norm = layer_norm(d_model, shape, rngs)
 
     def __call__(self, ids: Array, texts: Array) -> list[Array]:

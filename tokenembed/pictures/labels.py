@@ -11,6 +11,7 @@ from tokenembed.reporting import counted, logger
 _GAPS = (4, 10, 20, 34, 52, 75, 105, 140)  # From a point to its label, in pixels.
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
 _DOT = 4
+_OVER_ARROWS = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0}
 
 
 def place_labels(
@@ -26,9 +27,7 @@ def place_labels(
     gaps, omitted = np.repeat(_GAPS, len(_ANGLES))[:, None] + _DOT, 0
     for point, pixel, name, color in zip(points, pixels, names, colors, strict=True):
         text = plot.text(*point, label_text(name), color=color, size=10, ha="center", va="center")
-        text.set_bbox(
-            {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0}
-        )  # Over arrows.
+        text.set_bbox(_OVER_ARROWS)
         half = text.get_window_extent().size / 2 + 1
         centers = pixel + directions * gaps + half * np.clip(2 * directions, -1, 1)
         low, high = centers - half, centers + half

@@ -26,17 +26,13 @@ def draw_map(
     plot, points = figure.subplots(), projection.points
     named = list(dict.fromkeys(filter(None, groups)))
     colors = [color_of(named.index(group)) if group else INK for group in groups]
-    plot.scatter(*points[[not group for group in groups]].T, color=INK, s=22, zorder=3)
-    dots = [
-        plot.scatter(
-            *points[[group == name for group in groups]].T,
-            22,
-            color_of(i),
-            marker=marker_of(i),
-            zorder=3,
-        )
-        for i, name in enumerate(named)
-    ]
+
+    def scatter(name: str, color: str, marker: str) -> Any:
+        members = points[[group == name for group in groups]]
+        return plot.scatter(*members.T, 22, color, marker=marker, zorder=3)
+
+    scatter("", INK, "o")
+    dots = [scatter(name, color_of(i), marker_of(i)) for i, name in enumerate(named)]
     for start, end in arrows:
         style = {"arrowstyle": "-|>", "color": "0.6", "shrinkA": 4, "shrinkB": 4}
         plot.annotate("", points[end], points[start], arrowprops=style, zorder=1)

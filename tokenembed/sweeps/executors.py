@@ -70,13 +70,8 @@ def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[E
         with ProcessPoolExecutor(1, _SPAWN) as probe:
             platform, count = probe.submit(_count_devices).result()
         if platform == "gpu":
-            names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(
-                ","
-            )
-            groups = [
-                ",".join(names[i : i + each]) for i in range(0, max(count - each + 1, 1), each)
-            ]
-            environments = [shared | {"CUDA_VISIBLE_DEVICES": g} for g in groups][: config.workers]
+            groups = _gpu_groups(count, each)[: config.workers]
+            environments = [shared | {"CUDA_VISIBLE_DEVICES": group} for group in groups]
         elif platform != "cpu":
             environments = [shared]  # One process has all of a TPU host.
 
@@ -107,6 +102,11 @@ def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[E
         relay.shutdown(cancel_futures=True)
         while not idle.empty():
             idle.get()[0].shutdown()
+
+
+def _gpu_groups(count: int, each: int) -> list[str]:
+    names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    return [",".join(names[i : i + each]) for i in range(0, max(count - each + 1, 1), each)]
 
 
 def _count_devices() -> tuple[str, int]:

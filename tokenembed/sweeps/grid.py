@@ -69,6 +69,11 @@ def parse_grid(grid: str | Mapping[str, Iterable[Any]]) -> Grid:
     }
 
 
+def trial_flags(grid: Iterable[str]) -> list[str]:
+    """The flags that tell one trial from another."""
+    return list(dict.fromkeys([*grid, "seed"]))
+
+
 def is_numeric(values: list[Any]) -> bool:
     return all(type(value) in (int, float) for value in values)
 

@@ -49,9 +49,7 @@ def plan_trials(
     for key, (tokenizer, encoded) in encodings.items():
         own = [(size, c) for size, c, k in zip(sizes, configs, keys, strict=True) if k == key]
         _, widest = max(own, key=lambda pair: pair[0])
-        encoded.vocabulary(
-            opened.name, widest.min_count, widest.vocab_size
-        )  # Refuses an empty one.
+        encoded.vocabulary(opened.name, widest.min_count, widest.vocab_size)  # Refuses if empty.
         tokens = encoded.tokens[: min(size for size, _ in own if size)]
         benchmarks = _covering(benchmarks, tokens, tokenizer, are_named=bool(widest.benchmarks))
     fingerprints = sorted({encoded.fingerprint for _, encoded in encodings.values()})
@@ -66,7 +64,9 @@ def plan_trials(
         encoded = encodings[key][1]
         origin = digests.get((config.init_from, config.freeze), "")
         place = folder / trial_name(config, encoded.fingerprint + origin)
-        trials.append(Trial(config, place, encoded.folder, opened.name, size, benchmarks, scoring))
+        inherited_rows = len(sources[config.init_from]) if config.init_from else 0
+        trial = Trial(config, place, encoded.folder, opened.name, size, benchmarks, scoring)
+        trials.append(trial._replace(source_rows=inherited_rows))
     return trials, fingerprints
 
 
@@ -74,34 +74,26 @@ def _choose_scoring(
     configs: list[TrainConfig], benchmarks: list[Benchmark], corpora: list[EncodedCorpus]
 ) -> tuple[list[TrainConfig], list[Benchmark]]:
     """The benchmarks; or none, and configurations that hold out some text."""
-    if not benchmarks or (configs[0].holdout and not configs[0].benchmarks):
-        if (
-            len({corpus.fingerprint for corpus in corpora}) > 1
-            or len({config.holdout for config in configs}) > 1
-        ):
-            raise UsageError(
-                "Held-out scores need one tokenizer and one --holdout for all trials. "
-                "Pass --benchmarks."
-            )
-        if len({c.model if c.model in ENCODERS else "" for c in configs}) > 1:
-            raise UsageError(
-                "The held-out scores of elmo, bert and gpt compare with no other model's. "
-                "Pass --benchmarks, or sweep each model alone."
-            )
-        holdout, benchmarks = configs[0].holdout or USUAL_HOLDOUT, []
-        held_out.context_task(
-            dataclasses.replace(corpora[0], holdout=holdout)
-        )  # Refuses too little text.
-        configs = [dataclasses.replace(config, holdout=holdout) for config in configs]
-        logger.info(
-            "Scoring by held-out context prediction, "
-            f"so every trial trains with --holdout={holdout}."
+    asks_for_held_out = configs[0].holdout and not configs[0].benchmarks
+    if benchmarks and not asks_for_held_out:
+        logger.info(f"Scoring by the mean of: {', '.join(b.name for b in benchmarks)}.")
+        return configs, benchmarks
+    if len({c.fingerprint for c in corpora}) > 1 or len({c.holdout for c in configs}) > 1:
+        raise UsageError(
+            "Held-out scores need one tokenizer and one --holdout for all trials. "
+            "Pass --benchmarks."
         )
-    else:
-        logger.info(
-            f"Scoring by the mean of: {', '.join(benchmark.name for benchmark in benchmarks)}."
+    if len({c.model if c.model in ENCODERS else "" for c in configs}) > 1:
+        raise UsageError(
+            "The held-out scores of elmo, bert and gpt compare with no other model's. "
+            "Pass --benchmarks, or sweep each model alone."
         )
-    return configs, benchmarks
+    holdout = configs[0].holdout or USUAL_HOLDOUT
+    held_out.context_task(dataclasses.replace(corpora[0], holdout=holdout))  # Refuses if too short.
+    logger.info(
+        f"Scoring by held-out context prediction, so every trial trains with --holdout={holdout}."
+    )
+    return [dataclasses.replace(config, holdout=holdout) for config in configs], []
 
 
 def _encoding_key(config: TrainConfig) -> str:

@@ -30,11 +30,10 @@ def sweep_figures(result: SweepResult) -> Iterator[tuple[str, bytes]]:
 
 def _score_label(result: SweepResult) -> str:
     names = list(result.settings[0].scores)
-    return "score: " + (
-        "mean of " * (len(names) > 1) + ", ".join(names)
-        if len(", ".join(names)) < 40
-        else f"mean of {len(names)} sets"
-    )
+    listed = ", ".join(names)
+    if len(listed) >= 40:
+        return f"score: mean of {len(names)} sets"
+    return f"score: mean of {listed}" if len(names) > 1 else f"score: {listed}"
 
 
 def _lines(figure: Any, result: SweepResult, axis: str) -> None:
@@ -46,14 +45,10 @@ def _lines(figure: Any, result: SweepResult, axis: str) -> None:
             f"{k}={v}" for k, v in setting.flags.items() if k != axis and len(result.grid[k]) > 1
         )
         lines.setdefault(others, []).append(setting)
-    best = sorted(lines, key=lambda label: -max(setting.score for setting in lines[label]))[
-        :_MAX_LINES
-    ]
-    for label in (label for label in lines if label in best):
+    ranked = sorted(lines, key=lambda label: -max(setting.score for setting in lines[label]))
+    for label in (label for label in lines if label in ranked[:_MAX_LINES]):
         x = [places[values.index(setting.flags[axis])] for setting in lines[label]]
-        score, spread = np.array(
-            [(setting.score, setting.spread or 0) for setting in lines[label]]
-        ).T
+        score, spread = np.array([(s.score, s.spread or 0) for s in lines[label]]).T
         (line,) = plot.plot(x, score, "o-", label=label)
         plot.fill_between(
             x, score - spread, score + spread, color=line.get_color(), alpha=0.2, linewidth=0
@@ -82,14 +77,8 @@ def _heat_map(figure: Any, result: SweepResult, across: str, up: str) -> None:
     for (row, column), score in np.ndenumerate(scores):
         if scores.size <= _MAX_LABELLED_CELLS:
             color = "white" if image.norm(score) < 0.6 else "black"
-            plot.text(
-                column,
-                row,
-                "failed" if np.isnan(score) else f"{score:.3f}",
-                ha="center",
-                va="center",
-                color=color,
-            )
+            text = "failed" if np.isnan(score) else f"{score:.3f}"
+            plot.text(column, row, text, ha="center", va="center", color=color)
     plot.set_xticks(range(len(columns)), list(map(str, columns)))
     plot.set_yticks(range(len(rows)), list(map(str, rows)))
     has_more = len(result.settings) > scores.size
@@ -116,25 +105,12 @@ def _costs(figure: Any, result: SweepResult, axis: str | None = None) -> None:
         for value in values:
             group = [s for s in result.settings if axis is None or value in (None, s.flags[axis])]
             name = None if value is None else f"{axis}={value}"
-            plot.errorbar(
-                list(map(cost, group)),
-                [s.score for s in group],
-                [s.spread or 0 for s in group],
-                fmt="o",
-                label=name,
-            )
+            scores, spreads = [s.score for s in group], [s.spread or 0 for s in group]
+            plot.errorbar(list(map(cost, group)), scores, spreads, fmt="o", label=name)
         for name, setting, marker, size in marks:
             if setting:
-                plot.scatter(
-                    cost(setting),
-                    setting.score,
-                    size,
-                    "none",
-                    marker=marker,
-                    edgecolors="black",
-                    label=name,
-                    zorder=3,
-                )
+                ring = {"marker": marker, "edgecolors": "black", "zorder": 3}
+                plot.scatter(cost(setting), setting.score, size, "none", label=name, **ring)
         plot.set(xlabel=label)
     plots[0].set(ylabel=_score_label(result))
     figure.legend(*plots[0].get_legend_handles_labels(), loc="outside right center", labelspacing=1)

@@ -13,10 +13,12 @@ from tokenembed.config import TrainConfig
 from tokenembed.errors import TokenembedError
 from tokenembed.files import write_file
 from tokenembed.reporting import cell_text, logger
+from tokenembed.sweeps.grid import trial_flags
 from tokenembed.sweeps.plots import sweep_figures
 from tokenembed.sweeps.summary import SweepResult
 
 RESULTS, REPORT = "results.csv", "report.html"
+_FORMULA_STARTS = tuple("=+-@\t\r\n＝＋－＠")
 
 
 def write_report(result: SweepResult, corpus_name: str, config: TrainConfig) -> None:
@@ -28,30 +30,30 @@ def write_report(result: SweepResult, corpus_name: str, config: TrainConfig) -> 
         figures = {}
     for name, image in figures.items():
         write_file(result.folder / f"{name}.png", image, overwrite=True)
-    fixed = {k: v for k, v in config.changed_values().items() if k not in (*result.grid, "seed")}
-    failures = [
-        [row["trial"], *(row[name] for name in result.grid), row["error"]]
-        for row in result.failures
-    ]
-    page = string.Template(
-        resources.files(__package__).joinpath("report.html").read_text("utf-8")
-    ).substitute(
+    page = _page(result, corpus_name, config, figures)
+    write_file(result.folder / REPORT, page.encode(errors="replace"), overwrite=True)
+
+
+def _page(
+    result: SweepResult, corpus_name: str, config: TrainConfig, figures: dict[str, bytes]
+) -> str:
+    varied = trial_flags(result.grid)
+    fixed = [f"--{k}={v}" for k, v in config.changed_values().items() if k not in varied]
+    columns = ["trial", *result.grid, "error"]
+    failures = [[row[column] for column in columns] for row in result.failures]
+    template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
+    return string.Template(template).substitute(
         corpus=html.escape(corpus_name),
         findings="".join(f"<li>{html.escape(line)}</li>" for line in result.findings()),
-        flags=html.escape(
-            " ".join(f"--{name}={value}" for name, value in fixed.items()) or "the defaults"
-        ),
+        flags=html.escape(" ".join(fixed) or "the defaults"),
         settings=_table(*settings_table(result)),
-        failures="<h2>Failed trials</h2>" + _table(failures, ["trial", *result.grid, "error"])
-        if failures
-        else "",
+        failures=f"<h2>Failed trials</h2>{_table(failures, columns)}" if failures else "",
         figures="".join(
             f'<img alt="{name.replace("_", " ")}" '
             f'src="data:image/png;base64,{base64.b64encode(image).decode()}">'
             for name, image in figures.items()
         ),
     )
-    write_file(result.folder / REPORT, page.encode(errors="replace"), overwrite=True)
 
 
 def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
@@ -59,13 +61,8 @@ def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
     if not result.settings:
         return [], []
     first = result.settings[0]
-    header = [
-        *first.flags,
-        "score",
-        "spread",
-        "seeds",
-        *(f"{name} (coverage)" for name in first.scores),
-    ]
+    scored = [f"{name} (coverage)" for name in first.scores]
+    header = [*first.flags, "score", "spread", "seeds", *scored, "seconds", "parameters"]
     rows = [
         [
             *map(str, setting.flags.values()),
@@ -81,14 +78,12 @@ def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
         ]
         for setting in result.settings
     ]
-    return rows, [*header, "seconds", "parameters"]
+    return rows, header
 
 
 def spreadsheet_text(value: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(
-        tuple("=+-@\t\r\n＝＋－＠")
-    )
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value
 
 
@@ -101,10 +96,7 @@ def _csv(rows: list[dict[str, Any]]) -> bytes:
 
 def _table(rows: Sequence[Sequence[Any]], header: Sequence[str]) -> str:
     def line(tag: str, cells: Sequence[Any]) -> str:
-        return (
-            "<tr>"
-            + "".join(f"<{tag}>{html.escape(cell_text(cell))}</{tag}>" for cell in cells)
-            + "</tr>\n"
-        )
+        escaped = (html.escape(cell_text(cell)) for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in escaped) + "</tr>\n"
 
     return f"<table>\n{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"

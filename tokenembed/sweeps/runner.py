@@ -21,9 +21,10 @@ from tokenembed.files import (
     write_file,
 )
 from tokenembed.names import SWEEP
+from tokenembed.options import warn_of_unused
 from tokenembed.reporting import counted, logger, progress
 from tokenembed.sweeps.executors import open_executor
-from tokenembed.sweeps.grid import Grid, SweepConfig, expand, parse_grid
+from tokenembed.sweeps.grid import Grid, SweepConfig, expand, parse_grid, trial_flags
 from tokenembed.sweeps.planning import plan_trials
 from tokenembed.sweeps.report import write_report
 from tokenembed.sweeps.summary import SweepResult, summarize
@@ -33,7 +34,6 @@ from tokenembed.training.run_folder import locked, require_same
 VERSION = 1
 _LOCK = "sweep.lock"
 _TRIALS, _CORPORA = "trials", "corpora"
-_BYTES_PER_TOKEN = 50  # In the vocabulary and tokenizer files.
 
 GridLike = str | Mapping[str, Iterable[Any]]
 
@@ -55,35 +55,20 @@ def sweep(
     axes, configs = _configurations(grid, config, sweep_config)
     folder = Path(output_dir).expanduser().absolute()
     with _open_folder(folder, overwrite), tempfile.TemporaryDirectory(dir=folder) as scratch:
-        fixed = {
-            name: value
-            for name, value in config.result_values().items()
-            if name not in (*axes, "seed")
-        }
+        fixed = {k: v for k, v in config.result_values().items() if k not in trial_flags(axes)}
         stored = None if overwrite else _read_manifest(folder, fixed)
         cache = Path(config.cache_dir or folder / _CORPORA).expanduser().absolute()
         trials, fingerprints = plan_trials(corpus, configs, folder / _TRIALS, cache, Path(scratch))
         if stored and not set(stored["corpora"]) & set(fingerprints):
             require_same(folder, "a sweep", {"corpus": stored["corpora"]}, {"corpus": fingerprints})
-        needed, free = disk_bytes(trials), shutil.disk_usage(folder).free
-        if needed > free:
-            raise TokenembedError(
-                f"The trials need {needed / 1e9:,.1f} GB, "
-                f"but {folder} has {free / 1e9:,.1f} GB free. "
-                "Use a smaller grid, or another disk."
-            )
-        manifest = {
-            "format": "tokenembed sweep",
-            "version": VERSION,
-            "flags": fixed,
-            "corpora": fingerprints,
-        }
-        write_file(folder / SWEEP, json_bytes(manifest | {"grid": axes}), overwrite=True)
+        _require_disk(folder, disk_bytes(trials))
+        manifest = {"format": "tokenembed sweep", "version": VERSION, "flags": fixed}
+        manifest |= {"corpora": fingerprints, "grid": axes}
+        write_file(folder / SWEEP, json_bytes(manifest), overwrite=True)
 
         outcomes = {trial.folder: stored_outcome(trial) for trial in trials}
-        missing = list(
-            {t.folder: t for t in trials if outcomes[t.folder].scoring != t.scoring}.values()
-        )
+        distinct = {trial.folder: trial for trial in trials}.values()
+        missing = [trial for trial in distinct if outcomes[trial.folder].scoring != trial.scoring]
         to_train = sum(not trial.is_trained for trial in missing)
         logger.info(f"The sweep has {counted(len(trials), 'trial')}, {to_train} of them to train.")
         if missing:
@@ -94,9 +79,7 @@ def sweep(
             )
             with place as workers:
                 outcomes |= _run_all(missing, workers, axes)
-        result = summarize(
-            folder, axes, [(trial, outcomes[trial.folder]) for trial in trials], to_train
-        )
+        result = summarize(folder, axes, [(t, outcomes[t.folder]) for t in trials], to_train)
         write_report(result, trials[0].corpus_name, trials[0].config)
     return result
 
@@ -113,20 +96,22 @@ def preview(
     folder = Path(output_dir).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
         cache = Path(config.cache_dir or folder / _CORPORA).expanduser()
-        return plan_trials(
-            corpus,
-            configs,
-            folder / _TRIALS,
-            cache if cache.exists() else Path(scratch),
-            Path(scratch),
-        )[0]
+        cache = cache if cache.exists() else Path(scratch)
+        return plan_trials(corpus, configs, folder / _TRIALS, cache, Path(scratch))[0]
 
 
 def disk_bytes(trials: Iterable[Trial]) -> int:
     """For the models that are not trained yet."""
-    return sum(
-        4 * t.stored_numbers + _BYTES_PER_TOKEN * t.vocab_size for t in trials if not t.is_trained
-    )
+    return sum(trial.stored_bytes for trial in trials if not trial.is_trained)
+
+
+def _require_disk(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise TokenembedError(
+            f"The trials need {needed / 1e9:,.1f} GB, but {folder} has {free / 1e9:,.1f} GB free. "
+            "Use a smaller grid, or another disk."
+        )
 
 
 def _configurations(
@@ -135,7 +120,9 @@ def _configurations(
     if config.processes > 1:
         raise UsageError("A trial runs in one process. Drop --processes, and see --executor.")
     axes = parse_grid(grid)
-    return axes, expand(axes, config, sweep_config.seeds)
+    configs = expand(axes, config, sweep_config.seeds)
+    warn_of_unused(configs)
+    return axes, configs
 
 
 @contextlib.contextmanager
@@ -181,10 +168,7 @@ def _run_all(trials: list[Trial], executor: Executor, axes: Grid) -> dict[Path, 
             except Exception as error:  # A lost worker, in each executor's own words.
                 outcome = Outcome(error=" ".join(str(error).split())[:500] or type(error).__name__)
             if outcome.error:
-                label = " ".join(
-                    f"{name}={getattr(trial.config, name)}"
-                    for name in dict.fromkeys([*axes, "seed"])
-                )
+                label = " ".join(f"{n}={getattr(trial.config, n)}" for n in trial_flags(axes))
                 logger.warning(f"The trial {label} failed: {outcome.error}")
             outcomes[trial.folder] = outcome
             advance(1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from scipy import stats
 
-from tokenembed.sweeps.grid import Grid
+from tokenembed.sweeps.grid import Grid, trial_flags
 from tokenembed.sweeps.trial import Outcome, Trial
 
 
@@ -27,13 +27,13 @@ class Setting:
 
     @property
     def label(self) -> str:
-        return (
-            " ".join(f"{name}={value}" for name, value in self.flags.items()) or "the one setting"
-        )
+        return " ".join(f"{k}={v}" for k, v in self.flags.items()) or "the one setting"
 
 
 @dataclass(frozen=True)
 class SweepResult:
+    """`trials` are the rows of results.csv, and `settings` their means over the seeds."""
+
     folder: Path
     grid: Grid
     trials: list[dict[str, Any]]  # The rows of results.csv.
@@ -48,6 +48,7 @@ class SweepResult:
         return [row for row in self.trials if row["status"] == "failed"]
 
     def findings(self) -> list[str]:
+        """The report's conclusions, a sentence each."""
         lines = [f"{len(self.failures)} of {len(self.trials)} trials failed."] * bool(self.failures)
         if self.best:
             lines.append(f"Best: {self.best.label}, with a score of {self.best.score:.3f}.")
@@ -68,9 +69,8 @@ def summarize(
     groups: dict[tuple[Any, ...], list[tuple[Trial, Outcome]]] = {}
     for trial, outcome in outcomes:
         if outcome.score is not None:
-            groups.setdefault(tuple(getattr(trial.config, name) for name in axes), []).append(
-                (trial, outcome)
-            )
+            key = tuple(getattr(trial.config, name) for name in axes)
+            groups.setdefault(key, []).append((trial, outcome))
     settings = [_setting(dict(zip(axes, key, strict=True)), group) for key, group in groups.items()]
     costs = [(group[0][0].parameters, group[0][0].cost) for group in groups.values()]
     best = max(settings, key=lambda setting: setting.score, default=None)
@@ -78,9 +78,7 @@ def summarize(
     smallest = None
     if best and noise is not None:
         near = [
-            pair
-            for pair in zip(costs, settings, strict=True)
-            if best.score - pair[1].score <= noise
+            (c, s) for c, s in zip(costs, settings, strict=True) if best.score - s.score <= noise
         ]
         _, smallest = min(near, key=lambda pair: (pair[0], -pair[1].score))
     names = list(dict.fromkeys(name for _, outcome in outcomes for name in outcome.scores))
@@ -93,9 +91,7 @@ def noise_margin(settings: list[Setting]) -> float | None:
     freedom = sum(setting.seeds - 1 for setting in settings)
     if not freedom:
         return None
-    variance = (
-        sum((setting.seeds - 1) * (setting.spread or 0) ** 2 for setting in settings) / freedom
-    )
+    variance = sum((s.seeds - 1) * (s.spread or 0) ** 2 for s in settings) / freedom
     seeds = statistics.harmonic_mean([setting.seeds for setting in settings])
     return float(stats.t.ppf(0.975, freedom)) * math.sqrt(2 * variance / seeds)
 
@@ -121,7 +117,7 @@ def _setting(flags: dict[str, Any], group: list[tuple[Trial, Outcome]]) -> Setti
 def _row(trial: Trial, outcome: Outcome, axes: list[str], names: list[str]) -> dict[str, Any]:
     return {
         "trial": trial.folder.name,
-        **{name: getattr(trial.config, name) for name in [*axes, "seed"]},
+        **{name: getattr(trial.config, name) for name in trial_flags(axes)},
         "status": "failed" if outcome.error else "done",
         "score": outcome.score,
         **{f"score {name}": outcome.scores.get(name) for name in names},

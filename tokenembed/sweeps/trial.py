@@ -25,6 +25,7 @@ from tokenembed.training.run_folder import open_run_folder
 from tokenembed.vectors.embeddings import Embeddings, load_static
 
 _RESULT = "trial.json"
+_BYTES_PER_TOKEN = 50  # In the vocabulary and tokenizer files.
 
 
 def short_hash(document: Any) -> str:
@@ -44,28 +45,32 @@ class Trial(NamedTuple):
     vocab_size: int
     benchmarks: list[Benchmark]
     scoring: str  # A hash of the benchmarks.
+    source_rows: int = 0  # Of --init_from, which the model keeps beside the corpus's own.
 
     @property
     def parameters(self) -> int:
         """Of the embedding matrix, and about those of an encoder's layers."""
         config = self.config
-        squares = (
-            (16 if config.model == "elmo" else 12) * config.layers * (config.model in ENCODERS)
-        )
-        return (self.vocab_size + squares * config.d_model) * config.d_model
+        matrices = (16 if config.model == "elmo" else 12) * config.layers
+        layer_rows = matrices * config.d_model if config.model in ENCODERS else 0
+        return (self.vocab_size + layer_rows) * config.d_model
 
     @property
     def stored_numbers(self) -> int:
         """An estimate: fastText has about five n-grams for each word, beside the two tables."""
-        return self.parameters * (7 if self.config.model == "fasttext" else 2)
+        tables = 7 if self.config.model == "fasttext" else 2
+        return tables * (self.parameters + self.source_rows * self.config.d_model)
+
+    @property
+    def stored_bytes(self) -> int:
+        return 4 * self.stored_numbers + _BYTES_PER_TOKEN * (self.vocab_size + self.source_rows)
 
     @property
     def cost(self) -> float:
         """An estimate, by which trials are ordered."""
         config = self.config
-        return (
-            config.epochs * (config.d_model + 30) * (config.window + 10 + (config.negatives or 5))
-        )
+        rows = config.window + 10 + (config.negatives or 5)
+        return config.epochs * (config.d_model + 30) * rows
 
     @property
     def is_trained(self) -> bool:

@@ -57,6 +57,7 @@ def train_bpe(
 
 
 def merge_ranks(merges: Iterable[Pair]) -> dict[Pair, int]:
+    """Each merge's place in the order in which they were learned."""
     return {pair: rank for rank, pair in enumerate(merges)}
 
 

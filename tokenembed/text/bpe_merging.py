@@ -147,9 +147,8 @@ def _add_pairs(
     for i in range(len(places)):
         neighbor = neighbors[i]
         if tallies[neighbor, 1] >= 0:
-            text.places[tallies[neighbor, 1]] = places[i] - (
-                0 if looks_right else text.lengths[neighbor]
-            )
+            before = 0 if looks_right else text.lengths[neighbor]
+            text.places[tallies[neighbor, 1]] = places[i] - before
             tallies[neighbor, 1] += 1
     for neighbor in distinct:
         tallies[neighbor, 0] = tallies[neighbor, 1] = 0

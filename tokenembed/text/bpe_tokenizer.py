@@ -121,9 +121,8 @@ class BpeTokenizer(Tokenizer):
             whole_ids = id_of_number[table.find(with_keys(pieces))]
         ids, bounds = self._encoder.encode(pieces, whole_ids)
         if ids.max(initial=0) == len(self.symbols):
-            for character in "".join(
-                piece for text in texts for piece in self.pretokenizer.split(text)
-            ):
+            split = (piece for text in texts for piece in self.pretokenizer.split(text))
+            for character in "".join(split):
                 self._units(character)  # Raises at the first that has no ID.
         return ids, np.diff(bounds[text_ends], prepend=0)
 

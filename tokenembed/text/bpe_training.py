@@ -156,9 +156,8 @@ def _learn_compiled(
     alphabet, merge_count = plan(() if is_bytes else bpe_merging.characters_of(words))
     units = [BYTE_SYMBOLS.index(symbol) if is_bytes else ord(symbol) for symbol in alphabet]
     tokens, merges = list(alphabet), []
-    for left, right in bpe_merging.learn_merges(
-        words, counts, units, is_bytes, merge_count
-    ).tolist():
+    learned = bpe_merging.learn_merges(words, counts, units, is_bytes, merge_count)
+    for left, right in learned.tolist():
         merges.append((tokens[left], tokens[right]))
         tokens.append(tokens[left] + tokens[right])
     return alphabet, merges

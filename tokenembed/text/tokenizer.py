@@ -109,6 +109,7 @@ class Tokenizer(ABC):
 
     @property
     def known_tokens(self) -> Vocabulary:
+        """The vocabulary. It is an error if the tokenizer has none."""
         if self.vocabulary is None:
             raise UsageError(f"This {self.kind} tokenizer has no IDs yet. Run train_tokenizer.")
         return self.vocabulary

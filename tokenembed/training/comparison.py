@@ -55,10 +55,8 @@ def compare_tokenizers(
             length, unknown = len(tokenizer.encode_flat(held_out)[0]), 0
         else:
             tokens = list(itertools.chain.from_iterable(map(tokenizer.tokenize, held_out)))
-            length, unknown = (
-                len(tokens),
-                sum(t == vocabulary.unknown or t not in vocabulary for t in tokens),
-            )
+            length = len(tokens)
+            unknown = sum(t == vocabulary.unknown or t not in vocabulary for t in tokens)
         characters = sum(map(len, held_out))
         yield Comparison(
             name, len(vocabulary), length, characters / max(length, 1), unknown / max(length, 1)

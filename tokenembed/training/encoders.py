@@ -25,7 +25,7 @@ from tokenembed.formats.encoder_shape import BREAK, KEY, SPECIAL_ROWS, TABLE, UN
 from tokenembed.models.encoders import TOKEN_BIAS, new_encoder, token_loss, weights_of
 from tokenembed.training.dense import dense_learner
 from tokenembed.training.devices import require_memory
-from tokenembed.training.jax_stepper import JaxStepper
+from tokenembed.training.jax_stepper import JaxStepper, without_optimizer
 from tokenembed.training.job import Arrays, Inputs, Job
 from tokenembed.training.warm_start import has_layers
 
@@ -133,8 +133,8 @@ def _initial_weights(inputs: Inputs, shape: EncoderShape, counts: np.ndarray) ->
 def _model_arrays(state: Arrays, shape: EncoderShape) -> Arrays:
     layers = {
         f"{KEY}/{name}": array
-        for name, array in state.items()
-        if name not in (TABLE, TOKEN_BIAS) and not name.startswith("optimizer/")
+        for name, array in without_optimizer(state).items()
+        if name not in (TABLE, TOKEN_BIAS)
     }
     table = state[TABLE][:-_SPECIALS] / np.float32(shape.table_scale)
     return {"embeddings": table, SPECIAL_ROWS: state[TABLE][-_SPECIALS:], **layers}
@@ -146,9 +146,8 @@ def held_out_windows(corpus: EncodedCorpus, vocab_size: int, config: TrainConfig
     length, parts, seen = config.context_length, [], 0
     for ids in corpus.blocks(held_out=True):
         ids = ids[(ids != LINE_BREAK) | (np.roll(ids, 1) != LINE_BREAK)]
-        cut = np.pad(ids, (1, -(len(ids) + 1) % length), constant_values=LINE_BREAK).reshape(
-            -1, length
-        )
+        padded = np.pad(ids, (1, -(len(ids) + 1) % length), constant_values=LINE_BREAK)
+        cut = padded.reshape(-1, length)
         parts.append(cut[-seen % stride :: stride])
         seen += len(cut)
     generator = np.random.default_rng(0)
@@ -169,8 +168,7 @@ def _held_out_measure(
         return jax.lax.map(lambda window: token_loss(weights, shape, window, everyone), one_by_one)
 
     def measure(state: Arrays) -> dict[str, Any]:
-        weights = {name: a for name, a in state.items() if not name.startswith("optimizer/")}
-        loss, count = np.asarray(losses(weights, windows), np.float64).sum(1)
+        loss, count = np.asarray(losses(without_optimizer(state), windows), np.float64).sum(1)
         return {"held_out_loss": float(loss / count)}
 
     return measure

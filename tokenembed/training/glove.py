@@ -14,7 +14,7 @@ from tokenembed.models.glove import glove
 from tokenembed.training.devices import require_memory
 from tokenembed.training.jax_stepper import JaxStepper, table_learner
 from tokenembed.training.job import Arrays, Inputs, Job
-from tokenembed.training.tables import random_table, shared_mean
+from tokenembed.training.tables import USUAL_NORM, random_table, shared_mean
 from tokenembed.training.warm_start import WarmStart
 
 _LEARNING_RATES = {"sgd": 0.125, "adagrad": 0.2, "adam": 0.01}
@@ -22,7 +22,6 @@ _STEP_PAIRS = {"cpu": 2048, "gpu": 262_144, "tpu": 262_144}
 _MIN_STEPS_PER_EPOCH = 128
 _CURVATURE = 2  # Of the loss, for each unit of weight in a row.
 _LOSS_LIMIT = 100  # An error of 14 in a count's logarithm.
-_USUAL_NORM = 3
 
 
 def set_up(inputs: Inputs) -> Job:
@@ -51,7 +50,7 @@ def set_up(inputs: Inputs) -> Job:
         damping=_damping(data.totals, min(blocks / data.size, 1), pace),
         total_steps=config.epochs * data.rounds_per_epoch * steps,
     )
-    scale = inputs.warm.scale_to(_USUAL_NORM) if inputs.warm else 1
+    scale = inputs.warm.scale_to(USUAL_NORM) if inputs.warm else 1
     return Job(
         config=config,
         stepper=JaxStepper(config, learner, lambda number: data.read(number, steps, blocks)),

@@ -83,7 +83,7 @@ class JaxStepper:
         self._run_round = jax.jit(sharded, donate_argnums=0, compiler_options=options)
 
     def place(self, arrays: dict[str, np.ndarray]) -> TrainState:
-        tables = {name: a for name, a in arrays.items() if not name.startswith(_OPTIMIZER_PREFIX)}
+        tables = without_optimizer(arrays)
         state = self._init(self._to_devices(tables))
         if len(tables) == len(arrays):
             return state
@@ -106,6 +106,11 @@ class JaxStepper:
             lambda leaf: jax.make_array_from_process_local_data(self._replicated, leaf, leaf.shape),
             tree,
         )
+
+
+def without_optimizer(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The model's own arrays, of those that `fetch` gave."""
+    return {name: a for name, a in state.items() if not name.startswith(_OPTIMIZER_PREFIX)}
 
 
 def _name(path: Any) -> str:

@@ -60,10 +60,8 @@ class _Metrics:
         mean = float(loss / weight) if weight else None
         if mean is not None and not mean <= self._job.loss_limit:
             raise self._divergence(done, f"the loss reached {mean:.3g}")
-        epoch, words = (
-            round(done / self._job.rounds_per_epoch, 4),
-            round(done * self._words_per_round),
-        )
+        epoch = round(done / self._job.rounds_per_epoch, 4)
+        words = round(done * self._words_per_round)
         self.records.append({"epoch": epoch, "words": words, "loss": mean, **scores})
         with open(self._path, "ab") as stream:
             stream.write(json_lines_bytes(self.records[-1:]))

@@ -21,6 +21,7 @@ from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
 from tokenembed.files import PathLike
 from tokenembed.formats.checkpoint import Checkpoint
+from tokenembed.options import warn_of_unused
 from tokenembed.parallel import core_count
 from tokenembed.reporting import counted, logger
 from tokenembed.text.tokenizer import Tokenizer
@@ -60,16 +61,14 @@ def train(
             "--special_tokens, --unknown_token and --bpe_split are for learning BPE. "
             "Drop them, or pass --tokenizer=bpe."
         )
+    warn_of_unused([config])
     opened = Corpus(corpus, config)
     source = load_static(config.init_from) if config.init_from else None
     config = placed(warm_start.following(config, source) if source else config)
     is_kept = output_dir is not None and config.process_id == 0
     with contextlib.ExitStack() as stack:
-        path = (
-            output_dir
-            if is_kept and output_dir
-            else stack.enter_context(tempfile.TemporaryDirectory())
-        )
+        kept_in = output_dir if is_kept else None
+        path = kept_in or stack.enter_context(tempfile.TemporaryDirectory())
         folder = stack.enter_context(open_run_folder(path, overwrite))
         given = {key: value for key, value in config.result_values().items() if value is not None}
         folder.resumable(given)  # Other flags are refused before any reading.
@@ -95,9 +94,8 @@ def placed(config: TrainConfig) -> TrainConfig:
             config, optimizer="adam", holdout=config.holdout or USUAL_HOLDOUT
         )
     count = config.devices or max(config.processes, config.replicas)
-    if config.replicas > 1 and (
-        count != 2 or config.optimizer != "sgd" or config.model in ENCODERS
-    ):
+    can_replicate = count == 2 and config.optimizer == "sgd"  # An encoder's is not.
+    if config.replicas > 1 and not can_replicate:
         raise UsageError("--replicas=2 is for static models, with SGD, on two devices. Drop it.")
     config = dataclasses.replace(config, devices=count)
     obstacles = {

@@ -16,11 +16,14 @@ from tokenembed.training.optimizers import RowOptimizer
 
 
 class TrainState(NamedTuple):
+    """Each table, and its optimizer's state, by name."""
+
     tables: dict[str, Array]
     optimizer: dict[str, optax.OptState]
 
 
 def init_state(tables: Mapping[str, Array], optimizer: RowOptimizer) -> TrainState:
+    """The state before the first step."""
     return TrainState(dict(tables), {name: optimizer.init(table) for name, table in tables.items()})
 
 

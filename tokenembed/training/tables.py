@@ -6,6 +6,7 @@ import numpy as np
 
 from tokenembed.config import TrainConfig
 
+USUAL_NORM = 3  # About the length of a trained row.
 _MIN_ROWS_TO_CENTER = 100  # The mean of fewer rows is largely their own meaning.
 
 

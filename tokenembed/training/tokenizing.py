@@ -212,7 +212,6 @@ def _number_token_lists(
     documents: Iterator[Iterable[str]], lowercase: bool
 ) -> Iterator[NumberedChunk]:
     tokens = itertools.chain.from_iterable((*document, LINE_BREAK_TOKEN) for document in documents)
-    for numbers, new_tokens in number_tokens(
-        iter(lambda: list(itertools.islice(tokens, 1 << 18)), [])
-    ):
+    batches = iter(lambda: list(itertools.islice(tokens, 1 << 18)), [])
+    for numbers, new_tokens in number_tokens(batches):
         yield NumberedChunk(numbers, [normalize_token(token, lowercase) for token in new_tokens])

@@ -16,7 +16,7 @@ from tokenembed.data.sampling import BLOCK_LENGTH
 from tokenembed.errors import InputError
 from tokenembed.training.devices import require_memory
 from tokenembed.training.job import Arrays, Inputs, Job, Stepper
-from tokenembed.training.tables import random_table, shared_mean, typical_norm
+from tokenembed.training.tables import USUAL_NORM, random_table, shared_mean, typical_norm
 from tokenembed.training.warm_start import WarmStart, same_tables
 
 if TYPE_CHECKING:  # Each back end is imported only if chosen: JAX takes seconds to start.
@@ -44,7 +44,6 @@ _MIN_STEPS_PER_EPOCH = 128
 _MIN_SUBSAMPLED_COUNT = 600
 _ROUND_LENGTH = 1 << 20
 _MIN_STEPS_PER_ROUND = 64
-_USUAL_NORM = 3
 
 
 @dataclass(frozen=True)
@@ -212,4 +211,4 @@ def _frame(warm: WarmStart, config: TrainConfig) -> tuple[float, np.ndarray]:
     with threadpool_limits(1):  # So that no number of threads changes a bit.
         least_used = np.linalg.eigh(vectors.T.astype(np.float64) @ vectors).eigenvectors[:, 0]
     mean = least_used * typical_norm(vectors) - shared_mean(vectors)
-    return warm.scale_to(_USUAL_NORM), mean.astype(np.float32)
+    return warm.scale_to(USUAL_NORM), mean.astype(np.float32)

@@ -21,7 +21,8 @@ def sentence_matrix(ids: ArrayLike, table: np.ndarray) -> np.ndarray:
 
 
 def parameter_count(vocab_size: int, d_model: int) -> int:
-    """
+    """The numbers in an embedding matrix.
+
     >>> parameter_count(50_000, 512)
     25600000
     """

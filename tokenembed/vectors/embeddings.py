@@ -79,6 +79,7 @@ class Embeddings(StoredVectors):
         return self.analogy([word], top_k=top_k)
 
     def similarity(self, first: str, second: str) -> float:
+        """The cosine of two words' vectors."""
         return float(cosine(self._query(first)[0], self._query(second)[0]))
 
     def analogy(
