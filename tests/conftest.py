@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,10 @@ from tokenembed.cli.main import main
 from tokenembed.data.demo import demo_text
 
 os.environ["JAX_NUM_CPU_DEVICES"] = "8"
+# Compiling takes most of a tiny run, and many tests repeat one.
+COMPILED = tempfile.TemporaryDirectory()
+os.environ["JAX_COMPILATION_CACHE_DIR"] = COMPILED.name
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 settings.register_profile(
     "quick",
     derandomize=True,
@@ -21,6 +26,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_unconfigure():
+    COMPILED.cleanup()
 
 
 def pytest_addoption(parser):

@@ -54,7 +54,9 @@ def test_the_vocabulary_grows_and_frozen_rows_keep_their_bits(
 
 
 def test_an_encoder_starts_from_static_vectors(demo_model, new_text):
-    config = te.TrainConfig(model="gpt", layers=1, epochs=1, init_from=demo_model, freeze="all")
+    config = te.TrainConfig(
+        model="gpt", layers=1, context_length=16, epochs=1, init_from=demo_model, freeze="all"
+    )
     old, model = te.load(demo_model), te.train(new_text, config)
     assert (model.matrix[:-1] == old.matrix).all() and model.metrics[-1]["held_out_loss"] < 3.5
     assert model.embed("a lynx 猫", "error").shape == (3, 100)
