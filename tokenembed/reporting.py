@@ -47,6 +47,6 @@ def cell_text(value: object) -> str:
     """A value as tables show it."""
     if isinstance(value, float):
         return f"{value:.3f}"
-    if type(value) is int and value >= 10_000:
+    if type(value) is int:
         return f"{value:,}"
     return "-" if value is None else str(value)

@@ -95,6 +95,16 @@ def test_an_analogy_agrees_and_draws_its_arrows(page, cli, expression):
     assert "nonesuch" in page.text_content("#status") and listed(page) == []
 
 
+def test_a_narrowed_window_keeps_an_analogy_in_view(page):
+    page.fill("#analogy", "king - man + woman")
+    page.keyboard.press("Enter")
+    page.set_viewport_size({"width": 320, "height": 600})
+    page.wait_for_function("() => wordMap.width === 320")
+    places = drawn(page, "wordMap.marks.arrows.flat().map(row => [wordMap.x(row), wordMap.y(row)])")
+    height = drawn(page, "wordMap.height")
+    assert len(places) == 4 and all(0 < x < 320 and 0 < y < height for x, y in places)
+
+
 def test_tokens_stay_text_in_a_narrow_window(page):
     page.set_viewport_size({"width": 320, "height": 600})
     assert page.text_content("h1") == "<b>$m"

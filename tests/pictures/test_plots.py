@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 
 import tokenembed as te
 from tokenembed.pictures.figures import new_figure, render
-from tokenembed.pictures.projection import project
+from tokenembed.pictures.projection import Projection, project
 from tokenembed.pictures.words import draw_map
 from tokenembed.vectors.basics import unit_vectors
 
@@ -36,6 +36,18 @@ def test_labels_do_not_overlap_and_stay_text(notes):
     assert [label.get_text() for label in labels] == [w.replace("\0", r"\x00") for w in words]
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
     assert len(figure.legends[0].texts) == len(AWKWARD) and "fonts lack" not in notes.text
+
+
+@pytest.mark.parametrize("arrow", [(0, 1), (1, 0)])
+def test_no_label_hides_an_arrowhead(arrow):
+    points = np.array([[-1.0, 0], [1, 0]])
+    with new_figure() as figure:
+        draw_map(figure, ["left", "right"], Projection(points, ""), ["", ""], [arrow])
+        (plot,) = figure.axes
+        start, end = plot.transData.transform(points[list(arrow)])
+        head = end + 14 * unit_vectors(start - end)
+        boxes = [label.get_window_extent() for label in plot.texts if label.get_text()]
+    assert len(boxes) == 2 and not any(box.contains(*head) for box in boxes)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ def download(name: str, file: str) -> Path:
         if not isinstance(hub.try_to_load_from_cache(**wanted), str):
             # Without a network this fails at once, where the download would retry for 20 seconds.
             size = hub.get_hf_file_metadata(hub.hf_hub_url(**wanted)).size or 0
-            logger.info(f"Downloading {file} of {name} ({size / 1e6:,.1f} MB).")
+            if size >= 1e6:
+                logger.info(f"Downloading {file} of {name} ({size / 1e6:,.0f} MB).")
         return Path(hub.hf_hub_download(**wanted))
     except Exception as error:  # Each release of the library has other connection errors.
         if isinstance(error, OSError) and error.errno:  # Such as a full disk.

@@ -1,4 +1,4 @@
-"""Labels beside their points, where they cover no other label or point."""
+"""Labels beside their points, where they cover no other label, point or arrowhead."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,22 +7,29 @@ import numpy as np
 
 from tokenembed.pictures.figures import label_text
 from tokenembed.reporting import counted, logger
+from tokenembed.vectors.basics import unit_vectors
 
 _GAPS = (4, 10, 20, 34, 52, 75, 105, 140)  # From a point to its label, in pixels.
 _ANGLES = np.radians([0, 180, 90, 270, 45, 135, 315, 225, 22, 158, 338, 202, 68, 112, 292, 248])
 _DOT = 4
+_HEAD_REACHES = np.array([[8], [14], [20]])  # From an arrow's end, in pixels.
 _OVER_ARROWS = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0}
 
 
 def place_labels(
-    plot: Any, points: np.ndarray, names: Sequence[str], colors: Sequence[Any]
+    plot: Any,
+    points: np.ndarray,
+    names: Sequence[str],
+    colors: Sequence[Any],
+    arrows: Sequence[tuple[int, int]],
 ) -> None:
     """Call it last: it fixes the layout. A label far from its point gets a line to it."""
     figure = plot.figure
     figure.draw_without_rendering()
     figure.set_layout_engine("none")
     pixels, to_data = plot.transData.transform(points), plot.transData.inverted().transform
-    taken, frame = np.hstack([pixels - _DOT, pixels + _DOT]), plot.bbox.extents
+    dots = np.vstack([pixels, *(_head(pixels[start], pixels[end]) for start, end in arrows)])
+    taken, frame = np.hstack([dots - _DOT, dots + _DOT]), plot.bbox.extents
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_GAPS), 1))
     gaps, omitted = np.repeat(_GAPS, len(_ANGLES))[:, None] + _DOT, 0
     for point, pixel, name, color in zip(points, pixels, names, colors, strict=True):
@@ -45,3 +52,8 @@ def place_labels(
             plot.plot(*line.T, color=color, linewidth=0.5, alpha=0.6, scalex=False, scaley=False)
     if omitted:
         logger.warning(f"{counted(omitted, 'label')} found no room. Plot fewer words.")
+
+
+def _head(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """Points along the head of an arrow."""
+    return end + _HEAD_REACHES * unit_vectors(start - end)

@@ -42,7 +42,7 @@ def draw_map(
     plot.set_aspect("equal", adjustable="datalim")
     plot.spines[:].set(visible=True, color="0.85")
     plot.margins(0.12)
-    place_labels(plot, points, words, colors)
+    place_labels(plot, points, words, colors, arrows)
 
 
 def draw_heat_map(figure: Any, words: Sequence[str], vectors: np.ndarray) -> None:

@@ -9,8 +9,9 @@ class WordMap {
     this.labels = [];
     this.fit(this.everyone);
     this.wholeScale = this.view.scale;
+    this.side = Math.min(canvas.clientWidth, canvas.clientHeight);
     this.listen();
-    new ResizeObserver(() => this.redraw()).observe(canvas);
+    new ResizeObserver(() => this.resize()).observe(canvas);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
   }
 
@@ -30,6 +31,17 @@ class WordMap {
       * Math.min(clientWidth / (right - left), clientHeight / (high - low));
     const usable = Number.isFinite(scale) && scale > 0 ? scale : this.wholeScale ?? 1;
     this.view = { x: (left + right) / 2, y: (low + high) / 2, scale: usable };
+    this.redraw();
+  }
+
+  /** What was in the middle of the view stays in it, as when a phone is turned. */
+  resize() {
+    const side = Math.min(this.canvas.clientWidth, this.canvas.clientHeight);
+    if (side && this.side) {
+      this.view.scale *= side / this.side;
+      this.wholeScale *= side / this.side;
+    }
+    this.side = side || this.side;
     this.redraw();
   }
 
@@ -149,6 +161,8 @@ class WordMap {
     if (this.labels.length >= MOST_LABELS || this.labels.some((label) => label.row === row)) return;
     const text = this.tokens[row].slice(0, 40), width = pen.measureText(text).width;
     const sides = [[6, 0], [-6 - width, 0], [-width / 2, -LABEL_HEIGHT], [-width / 2, LABEL_HEIGHT]];
+    const hasHeadAtRight = this.marks.arrows.some(([from, to]) => to === row && this.x(from) > this.x(to));
+    if (hasHeadAtRight) sides.push(sides.shift());
     for (const [right, down] of isMarked ? sides : sides.slice(0, 1)) {
       const left = this.x(row) + right, label = { row, left, right: left + width + 4, y: this.y(row) + down };
       const covers = (other) => other.left < label.right && label.left < other.right && Math.abs(other.y - label.y) < LABEL_HEIGHT;
