@@ -41,7 +41,8 @@ OURS = {
     "glove": (["--model=glove"], "stanford"),
     "glove_long": ([f"--flagfile={ROOT}/experiments/configs/glove.flags"], "stanford_long"),
     "large_steps": (["--step_tokens=65536"], "gensim"),
-    "eight_devices": (["--devices=8", "--platform=cpu"], "gensim"),
+    "fasttext_large_steps": (["--model=fasttext", "--step_tokens=65536"], "fasttext_program"),
+    "eight_devices": (["--devices=8", "--platform=cpu", "--step_tokens=8192"], "gensim"),
 }
 
 CORPUS = flags.DEFINE_string("corpus", None, "Raw text.", required=True)

@@ -1,5 +1,6 @@
 """What a release stored must open in every later one. These fixtures are never rewritten."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 import tokenembed as te
 from tokenembed.errors import InputError
+from tokenembed.formats.checkpoint import CHECKPOINT, read_checkpoint, write_checkpoint
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CORPUS = FIXTURES / "corpus.txt"
@@ -50,6 +52,29 @@ def test_checkpoint_version_1(tmp_path, notes):
     )
     assert "Resuming from 75%" in notes.text
     np.testing.assert_allclose(resumed.matrix, te.load(FIXTURES / "model_v1").matrix, atol=1e-5)
+
+
+def test_checkpoint_version_2(tmp_path, notes):
+    run = shutil.copytree(FIXTURES / "checkpoint_v2", tmp_path / "run")
+    resumed = te.train(CORPUS, CONFIG, run)
+    assert "Resuming from 75%" in notes.text
+    np.testing.assert_allclose(resumed.matrix, te.load(FIXTURES / "skipgram_v2").matrix, atol=1e-5)
+
+
+def test_a_run_that_overwrites_an_old_checkpoint_is_a_new_one(tmp_path):
+    (tmp_path / "other.txt").write_text(CORPUS.read_text() + "ha " * 20)
+    run = shutil.copytree(FIXTURES / "checkpoint_v1", tmp_path / "run")
+    replacing = te.train(tmp_path / "other.txt", CONFIG, run, overwrite=True)
+    assert (replacing.matrix == te.train(tmp_path / "other.txt", CONFIG).matrix).all()
+
+
+def test_a_checkpoint_keeps_the_rate_that_its_release_chose(tmp_path, notes):
+    run = shutil.copytree(FIXTURES / "checkpoint_v1", tmp_path / "run")
+    stored = read_checkpoint(run / "unfinished-run" / CHECKPOINT)
+    stored.identity.update(negatives=8)  # For which today's default is 0.1.
+    write_checkpoint(stored, run / "unfinished-run" / CHECKPOINT)
+    resumed = te.train(CORPUS, dataclasses.replace(CONFIG, negatives=8), run)
+    assert "Resuming from 75%" in notes.text and resumed.info["config"]["learning_rate"] == 0.15
 
 
 def test_a_model_with_ngrams_and_phrases_version_2():

@@ -83,6 +83,24 @@ def test_tiny_corpora_and_vocabularies_train(corpus, model, changes):
     assert np.isfinite(vectors.matrix).all() and vectors.other_arrays["context"].any()
 
 
+@pytest.fixture(scope="module")
+def zipf_lines():
+    """200,000 tokens that are as unevenly frequent as words, in topics of 20 lines."""
+    generator, chances = np.random.default_rng(0), 1 / np.arange(1, 5001)
+    ranks = generator.choice(5000, (500, 20, 20), p=chances / chances.sum())
+    ids = np.where(ranks < 50, ranks, 50 + (ranks + 97 * np.arange(500)[:, None, None]) % 4950)
+    return [" ".join(map(str, line)) for line in ids.reshape(-1, 20).tolist()]
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"model": "fasttext"}, {"negatives": 20}, {"step_tokens": 16}], ids=str
+)
+def test_the_default_rate_bears_repeated_words(zipf_lines, changes):
+    lines = [*zipf_lines[:5000], "blah " * 200, *["ha " * 30] * 20, *zipf_lines[5000:]]
+    vectors = te.train(lines, te.TrainConfig(d_model=32, platform="cpu", **changes))
+    assert np.linalg.norm(vectors.matrix, axis=1).max() < 20
+
+
 def test_two_replicas_repeat_and_come_near_one_table(small_corpus):
     first, again = (trained(small_corpus, replicas=2, epochs=10) for _ in range(2))
     assert (first.matrix == again.matrix).all() and first.info["config"]["devices"] == 2

@@ -19,9 +19,16 @@ class Round(NamedTuple):
 class Rounds:
     """Every epoch reads each segment once, in `per_epoch` rounds of about `round_length` IDs."""
 
-    def __init__(self, corpus: EncodedCorpus, epochs: int, round_length: int, seed: int) -> None:
+    def __init__(
+        self,
+        corpus: EncodedCorpus,
+        epochs: int,
+        round_length: int,
+        seed: int,
+        segment_length: int = SEGMENT_LENGTH,
+    ) -> None:
         self._corpus, self._epochs, self._seed = corpus, epochs, seed
-        self._segment_length = min(SEGMENT_LENGTH, corpus.length)
+        self._segment_length = min(segment_length, corpus.length)
         self._segment_count = math.ceil(corpus.length / self._segment_length)
         self.per_epoch = min(math.ceil(corpus.length / round_length), self._segment_count)
         self._epoch = functools.lru_cache(2)(self._shuffled_epoch)

@@ -9,7 +9,7 @@ from tokenembed.errors import InputError
 from tokenembed.files import require_version
 from tokenembed.formats.arrays import read_arrays, write_arrays
 
-VERSION = 1
+VERSION = 2  # Version 1 has the same fields. Its run goes on without the guards against bursts.
 CHECKPOINT = "checkpoint.safetensors"
 
 
@@ -21,18 +21,20 @@ class Checkpoint(NamedTuple):
     rounds_done: int
     rounds: int
     metrics: list[dict[str, Any]]
+    version: int = VERSION
 
 
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
     fields = checkpoint._asdict()
-    write_arrays(path, fields.pop("arrays"), {"version": VERSION, **fields})
+    arrays = fields.pop("arrays")
+    write_arrays(path, arrays, fields)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
     arrays, fields = read_arrays(path)
     if not isinstance(fields, dict) or "version" not in fields:
         raise InputError(f"{path}: not a tokenembed checkpoint. Check the path.")
-    require_version(path, fields.pop("version"), VERSION)
+    require_version(path, fields["version"], VERSION)
     try:
         return Checkpoint(arrays, **fields)
     except TypeError:

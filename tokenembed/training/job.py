@@ -46,6 +46,7 @@ class Inputs:
     pool: Executor
     threads: int
     warm: WarmStart | None = None
+    is_version_1: bool = False  # Whether the run began under that version of the checkpoint.
 
 
 @dataclass(frozen=True)

@@ -105,11 +105,9 @@ def run_loop(
             scorer = score if done % job.rounds_per_epoch == 0 else None
             if checkpoint_path and (must_stop or time.monotonic() >= next_save):
                 arrays = metrics.settle(stepper.fetch(state), scorer)
-                write_checkpoint(
-                    Checkpoint(arrays, start.identity, done, start.rounds, metrics.records),
-                    checkpoint_path,
-                )
-                del arrays
+                reached = start._replace(arrays=arrays, rounds_done=done, metrics=metrics.records)
+                write_checkpoint(reached, checkpoint_path)
+                del arrays, reached
                 next_save = time.monotonic() + config.checkpoint_seconds
             elif scorer:
                 metrics.settle(stepper.fetch(state), scorer)

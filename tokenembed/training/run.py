@@ -131,9 +131,8 @@ def train_encoded(
     warm = warm_start.warm_start(source, corpus, len(vocabulary), config) if source else None
     with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
         inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads, warm)
-        job: Job = importlib.import_module(_MODELS[config.model][0]).set_up(inputs)
-        identity = {**job.config.result_values(), "corpus": corpus.fingerprint}
-        start = _starting_point(job, identity | {"source": warm and warm.fingerprint}, folder)
+        job, identity = _set_up(inputs, folder)
+        start = _starting_point(job, identity, folder)
         window = "" if config.model in ENCODERS else f"window {config.window}, "
         logger.info(
             f"Training {config.model} (d_model {config.d_model}, {window}"
@@ -155,6 +154,19 @@ def train_encoded(
     if is_kept:
         vectors.save(folder.path, overwrite=True)
     return as_embeddings(vectors)
+
+
+def _set_up(inputs: Inputs, folder: RunFolder) -> tuple[Job, dict[str, Any]]:
+    """The job and its identity. A stored run goes on by the rules under which it began."""
+    config, stored = inputs.config, folder.resumable({})
+    is_old = devices.any_process(config, stored is not None and stored.version == 1)
+    model = importlib.import_module(_MODELS[config.model][0])
+    job: Job = model.set_up(dataclasses.replace(inputs, is_version_1=is_old))
+    source = inputs.warm and inputs.warm.fingerprint
+    identity = {**job.config.result_values(), "corpus": inputs.corpus.fingerprint, "source": source}
+    if is_old and not devices.any_process(config, folder.resumable(identity) is not None):
+        return _set_up(inputs, folder)  # It was another run's, and --overwrite has discarded it.
+    return job, identity
 
 
 def _as_vectors(job: Job, inputs: Inputs, tokenizer: Tokenizer, state: Arrays) -> Embeddings:

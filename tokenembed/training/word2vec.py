@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from tokenembed.config import TrainConfig
 from tokenembed.data import sampling
 from tokenembed.data.blocks import BlockPlan, BlockShape, Damping
-from tokenembed.data.rounds import Rounds
+from tokenembed.data.bursts import burst_sizes
+from tokenembed.data.rounds import SEGMENT_LENGTH, Rounds
 from tokenembed.data.sampling import BLOCK_LENGTH
 from tokenembed.errors import InputError
 from tokenembed.training.devices import require_memory
@@ -36,6 +37,9 @@ _DEFAULTS = {
     "cbow": _Defaults(negatives=10, shared_negatives=24, subsample=7e-5),
 }
 _LEARNING_RATES = {"sgd": 0.05, "adagrad": 0.2, "adam": 0.01}
+_MAX_SUMMED_RATE = 0.9  # Over a pair and its noise. At 1.15, small corpora diverge.
+_HARMLESS_BURST = 3  # Copies of a token in a block.
+_BURST_CURVATURE = 0.3  # For each score of each further copy.
 _STEP_TOKENS = {"cpu": 2048, "gpu": 65_536, "tpu": 65_536}
 # The defaults were tuned on a run of this many words. A shorter run needs a higher rate, smaller
 # steps so that there are enough of them, and milder subsampling.
@@ -122,7 +126,8 @@ def set_up(inputs: Inputs) -> Job:
 
 def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     counts = np.array(inputs.vocabulary.counts, np.float64)
-    config = _with_defaults(inputs.config, counts.sum())
+    is_guarded = not inputs.is_version_1
+    config = _with_defaults(inputs.config, counts.sum(), is_guarded)
     assert config.subsample is not None and config.step_tokens and config.negatives
     assert config.shared_negatives and config.devices
     if inputs.corpus.length == 2 * inputs.corpus.counts.sum():
@@ -134,13 +139,20 @@ def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     noise = sampling.noise_probabilities(counts)
     usual = max(_ROUND_LENGTH, _MIN_STEPS_PER_ROUND * config.step_tokens)
     round_length = max(round_length or usual, 8 * config.step_tokens)
-    rounds = Rounds(inputs.corpus, config.epochs, math.ceil(round_length), config.seed)
+    # A passage repeats its own rare words, which the damping does not expect to meet in one step.
+    # So in a round of few steps, the passages are shorter.
+    steps_share = min(round_length / config.step_tokens / _MIN_STEPS_PER_ROUND, 1)
+    segment = int(steps_share * SEGMENT_LENGTH) if is_guarded else SEGMENT_LENGTH
+    rounds = Rounds(inputs.corpus, config.epochs, math.ceil(round_length), config.seed, segment)
     blocks = math.ceil(config.step_tokens / BLOCK_LENGTH / config.devices) * config.devices
     slots = 2 * (BLOCK_LENGTH + config.window) + config.shared_negatives
     require_memory(config, 2 * len(counts) * config.d_model, 3 * blocks * slots * config.d_model)
     steps = math.ceil(rounds.capacity(keep) / (blocks * BLOCK_LENGTH))
     step_tokens = min(blocks * BLOCK_LENGTH, counts @ keep)
     damping = _damping(config, step_tokens * counts * keep / (counts @ keep), step_tokens * noise)
+    if is_guarded and config.model != "cbow":  # CBOW takes the mean of the copies, not their sum.
+        bursts = burst_sizes(inputs.corpus, keep, max(BLOCK_LENGTH, segment // steps))
+        np.maximum(damping["input"].mass, _burst_mass(config, bursts), out=damping["input"].mass)
     # Centring fastText's vectors lowers the scores of the words that it composes.
     scale, mean = 1.0, np.zeros(config.d_model, np.float32) if config.model == "fasttext" else None
     if warm := inputs.warm:
@@ -159,22 +171,32 @@ def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     return Run(inputs, config, rounds, plan, counts * keep, scale, mean)
 
 
-def _with_defaults(config: TrainConfig, tokens: float) -> TrainConfig:
+def _with_defaults(config: TrainConfig, tokens: float, is_guarded: bool) -> TrainConfig:
     tuned = _DEFAULTS[config.model]
     fitting_step = 2 ** int(math.log2(max(tokens / _MIN_STEPS_PER_EPOCH, BLOCK_LENGTH)))
-    shortness = min(max((_TUNED_WORDS / (tokens * config.epochs)) ** 0.3, 1), 3)
-    rate = _LEARNING_RATES[config.optimizer] * (1 if config.init_from else shortness)
-    if config.model == "fasttext":
-        rate *= 0.7
-    if config.model != "cbow" and config.optimizer == "sgd":
-        rate *= min(6 / (config.window + 1), 1) ** 0.75  # A wider window sums more pairs.
+    usual_step = min(_STEP_TOKENS[config.platform], fitting_step)
     return config.with_defaults(
         negatives=tuned.negatives,
         shared_negatives=max(tuned.shared_negatives, 4 * math.ceil((config.negatives or 0) / 2)),
         subsample=min(max(tuned.subsample, _MIN_SUBSAMPLED_COUNT / tokens), 1),
-        learning_rate=round(rate, 3),
-        step_tokens=min(_STEP_TOKENS[config.platform], fitting_step),
+        learning_rate=_default_rate(config, tokens, usual_step, is_guarded),
+        step_tokens=usual_step,
     )
+
+
+def _default_rate(config: TrainConfig, tokens: float, usual_step: int, is_guarded: bool) -> float:
+    raised = 1 if config.init_from else min((_TUNED_WORDS / (tokens * config.epochs)) ** 0.3, 3)
+    if is_guarded and config.step_tokens:  # A smaller step is damped less, and so bears less.
+        raised *= min(config.step_tokens / min(usual_step, _STEP_TOKENS["cpu"]), 1) ** 0.25
+    rate = _LEARNING_RATES[config.optimizer] * max(raised, 1)
+    if config.model == "fasttext":
+        rate *= 0.7
+    if config.model != "cbow" and config.optimizer == "sgd":
+        # A centre sums the steps of all its pairs and their noise, which damping does not foresee.
+        negatives = config.negatives or _DEFAULTS[config.model].negatives
+        rate = min(rate, _MAX_SUMMED_RATE / (1 + negatives)) if is_guarded else rate
+        rate *= min(6 / (config.window + 1), 1) ** 0.75
+    return round(rate, 3) or rate
 
 
 def _damping(config: TrainConfig, seen: np.ndarray, drawn: np.ndarray) -> dict[str, Damping]:
@@ -189,6 +211,12 @@ def _damping(config: TrainConfig, seen: np.ndarray, drawn: np.ndarray) -> dict[s
         table: Damping(np.full(len(mass), gain, np.float32), mass.astype(np.float32))
         for table, gain, mass in zip(("input", "output"), gains, masses, strict=True)
     }
+
+
+def _burst_mass(config: TrainConfig, bursts: np.ndarray) -> np.ndarray:
+    """A rare token is hardly damped. If one passage repeats it, its summed step would explode."""
+    scores = (config.window + 1) * (1 + (config.negatives or 0))
+    return _BURST_CURVATURE * scores * np.maximum(bursts - _HARMLESS_BURST, 0)
 
 
 def _roles(config: TrainConfig) -> tuple[str, str]:
