@@ -41,6 +41,7 @@ OURS = {
     "glove": (["--model=glove"], "stanford"),
     "glove_long": ([f"--flagfile={ROOT}/experiments/configs/glove.flags"], "stanford_long"),
     "large_steps": (["--step_tokens=65536"], "gensim"),
+    "cbow_large_steps": (["--model=cbow", "--step_tokens=16384"], "gensim_cbow_tuned"),
     "fasttext_large_steps": (["--model=fasttext", "--step_tokens=65536"], "fasttext_program"),
     "eight_devices": (["--devices=8", "--platform=cpu", "--step_tokens=8192"], "gensim"),
 }

@@ -9,6 +9,7 @@ from gensim.models import Word2Vec
 import tokenembed as te
 from tokenembed.errors import DivergenceError, TokenembedError, UsageError
 from tokenembed.text.splitters import split_words
+from tokenembed.training.word2vec import _with_defaults
 from tokenembed.vectors.basics import cosine
 
 SMALL = te.TrainConfig(d_model=20, epochs=2, step_tokens=512, platform="cpu")
@@ -99,6 +100,21 @@ def test_the_default_rate_bears_repeated_words(zipf_lines, changes):
     lines = [*zipf_lines[:5000], "blah " * 200, *["ha " * 30] * 20, *zipf_lines[5000:]]
     vectors = te.train(lines, te.TrainConfig(d_model=32, platform="cpu", **changes))
     assert np.linalg.norm(vectors.matrix, axis=1).max() < 20
+
+
+@pytest.mark.parametrize(
+    "changes, step_tokens, rate",
+    [
+        ({}, 2048, 0.05),
+        ({"platform": "gpu"}, 65_536, 0.09),
+        ({"platform": "gpu", "model": "cbow"}, 16_384, 0.071),
+        ({"negatives": 29}, 2048, 0.03),
+    ],
+    ids=str,
+)
+def test_the_defaults_for_a_large_corpus(changes, step_tokens, rate):
+    config = _with_defaults(te.TrainConfig(**{"platform": "cpu"} | changes), 17e6, True)
+    assert (config.step_tokens, config.learning_rate) == (step_tokens, rate)
 
 
 def test_two_replicas_repeat_and_come_near_one_table(small_corpus):

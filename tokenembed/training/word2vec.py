@@ -37,6 +37,7 @@ _DEFAULTS = {
     "cbow": _Defaults(negatives=10, shared_negatives=24, subsample=7e-5),
 }
 _LEARNING_RATES = {"sgd": 0.05, "adagrad": 0.2, "adam": 0.01}
+_MAX_CBOW_STEP = 16_384  # Four times this loses a fifth of its analogies.
 _MAX_SUMMED_RATE = 0.9  # Over a pair and its noise. At 1.15, small corpora diverge.
 _HARMLESS_BURST = 3  # Copies of a token in a block.
 _BURST_CURVATURE = 0.3  # For each score of each further copy.
@@ -139,8 +140,8 @@ def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     noise = sampling.noise_probabilities(counts)
     usual = max(_ROUND_LENGTH, _MIN_STEPS_PER_ROUND * config.step_tokens)
     round_length = max(round_length or usual, 8 * config.step_tokens)
-    # A passage repeats its own rare words, which the damping does not expect to meet in one step.
-    # So in a round of few steps, the passages are shorter.
+    # A segment repeats its own rare words, which the damping does not expect to meet in one step.
+    # So in a round of few steps, the segments are shorter.
     steps_share = min(round_length / config.step_tokens / _MIN_STEPS_PER_ROUND, 1)
     segment = int(steps_share * SEGMENT_LENGTH) if is_guarded else SEGMENT_LENGTH
     rounds = Rounds(inputs.corpus, config.epochs, math.ceil(round_length), config.seed, segment)
@@ -151,7 +152,7 @@ def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     step_tokens = min(blocks * BLOCK_LENGTH, counts @ keep)
     damping = _damping(config, step_tokens * counts * keep / (counts @ keep), step_tokens * noise)
     if is_guarded and config.model != "cbow":  # CBOW takes the mean of the copies, not their sum.
-        bursts = burst_sizes(inputs.corpus, keep, max(BLOCK_LENGTH, segment // steps))
+        bursts = burst_sizes(inputs.corpus, keep, BLOCK_LENGTH)
         np.maximum(damping["input"].mass, _burst_mass(config, bursts), out=damping["input"].mass)
     # Centring fastText's vectors lowers the scores of the words that it composes.
     scale, mean = 1.0, np.zeros(config.d_model, np.float32) if config.model == "fasttext" else None
@@ -175,6 +176,8 @@ def _with_defaults(config: TrainConfig, tokens: float, is_guarded: bool) -> Trai
     tuned = _DEFAULTS[config.model]
     fitting_step = 2 ** int(math.log2(max(tokens / _MIN_STEPS_PER_EPOCH, BLOCK_LENGTH)))
     usual_step = min(_STEP_TOKENS[config.platform], fitting_step)
+    if is_guarded and config.model == "cbow":
+        usual_step = min(usual_step, _MAX_CBOW_STEP)
     return config.with_defaults(
         negatives=tuned.negatives,
         shared_negatives=max(tuned.shared_negatives, 4 * math.ceil((config.negatives or 0) / 2)),
@@ -185,10 +188,13 @@ def _with_defaults(config: TrainConfig, tokens: float, is_guarded: bool) -> Trai
 
 
 def _default_rate(config: TrainConfig, tokens: float, usual_step: int, is_guarded: bool) -> float:
-    raised = 1 if config.init_from else min((_TUNED_WORDS / (tokens * config.epochs)) ** 0.3, 3)
-    if is_guarded and config.step_tokens:  # A smaller step is damped less, and so bears less.
-        raised *= min(config.step_tokens / min(usual_step, _STEP_TOKENS["cpu"]), 1) ** 0.25
-    rate = _LEARNING_RATES[config.optimizer] * max(raised, 1)
+    raised = max((_TUNED_WORDS / (tokens * config.epochs)) ** 0.3, 1)
+    if is_guarded and config.optimizer == "sgd":
+        # A large step is damped more, and needs a higher rate. A small one bears less.
+        step, tuned_step = config.step_tokens or usual_step, _STEP_TOKENS["cpu"]
+        raised = min(raised, 3) * min(step / min(usual_step, tuned_step), 1) ** 0.25
+        raised *= max(step / tuned_step, 1) ** 0.17
+    rate = _LEARNING_RATES[config.optimizer] * (1 if config.init_from else min(max(raised, 1), 3))
     if config.model == "fasttext":
         rate *= 0.7
     if config.model != "cbow" and config.optimizer == "sgd":
