@@ -35,6 +35,7 @@ OURS = {
     "jax_replicas": (["--replicas=2"], "gensim"),
     "fast": ([f"--flagfile={ROOT}/experiments/configs/fast.flags"], "gensim"),
     "quality": ([f"--flagfile={ROOT}/experiments/configs/quality.flags"], "gensim"),
+    "quality_cbow": ([f"--flagfile={ROOT}/experiments/configs/quality_cbow.flags"], "gensim"),
     "cbow": (["--model=cbow"], "gensim_cbow_tuned"),
     "large": (["--d_model=300", "--window=10"], "gensim_large"),
     "fasttext": (["--model=fasttext"], "fasttext_program"),
