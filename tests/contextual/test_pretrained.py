@@ -40,6 +40,17 @@ def test_states_equal_those_of_transformers(pretrained, layer):
         assert len(states) == len(model.tokenize(text))
 
 
+def test_batches_that_run_at_once_give_the_bits_of_one_at_a_time(pretrained, monkeypatch):
+    _, model = pretrained
+    words, random = ["the", "bank", "sat", "on", "cat"], np.random.default_rng(0)
+    texts = [" ".join(random.choice(words, random.integers(1, 12))) for _ in range(300)]
+    together = model.embed_batch(texts)
+    monkeypatch.setattr("tokenembed.contextual.running._BATCHES_AT_ONCE", 1)
+    np.testing.assert_array_equal(np.vstack(together), np.vstack(model.embed_batch(texts)))
+    for text, states in zip(texts[::15], together[::15], strict=True):
+        np.testing.assert_allclose(states, model.embed(text), atol=1e-5)
+
+
 def test_a_line_is_the_mean_of_all_states_and_a_word_of_its_pieces(pretrained):
     kind, model = pretrained
     expected = oracle(kind)["Banks!"][-1]

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +13,9 @@ from tokenembed.contextual.packing import Part, Window, pack, windows
 from tokenembed.formats.encoder_shape import TABLE, EncoderShape
 from tokenembed.models.encoders import encoder_from
 
-_CPU_BATCH_TOKENS = 256  # Its states stay in the cache: 1,024 is a quarter slower.
+_CPU_BATCH_TOKENS = 256  # Its states stay in the cache.
 _ACCELERATOR_BATCH_TOKENS = 8192
+_BATCHES_AT_ONCE = 3  # One batch leaves the cores idle between its operations.
 _TOKENS_AT_ONCE = 1 << 16
 
 Mix = tuple[float, ...]  # A weight for the input, and one for each layer.
@@ -63,19 +65,24 @@ def _run_pieces(
     weights: Mapping[str, Array], shape: EncoderShape, pieces: Sequence[np.ndarray], mix: Mix
 ) -> list[np.ndarray]:
     """The states (length, d_model) of each piece of IDs, as if it were run alone."""
-    running = []  # JAX works on a batch while the next is filled.
-    for size, rows in _batches(pack(list(map(len, pieces)), shape.context_length)):
+
+    def run(size: tuple[int, int], rows: list[list[int]]) -> np.ndarray:
         ids, texts = np.zeros(size, np.int32), np.full(size, -1, np.int32)
         for row, indices in enumerate(rows):
             joined = np.concatenate([pieces[index] for index in indices])
             ids[row, : len(joined)] = joined
             texts[row, : len(joined)] = np.repeat(indices, [len(pieces[i]) for i in indices])
-        running.append((rows, mixed_states(weights, ids, texts, shape, mix)))
+        with jax.default_device(weights[TABLE].device):  # A thread does not inherit the caller's.
+            return np.asarray(mixed_states(weights, ids, texts, shape, mix))
+
+    batches = list(_batches(pack(list(map(len, pieces)), shape.context_length)))
     found: dict[int, np.ndarray] = {}
-    for rows, states in running:
-        for indices, row_states in zip(rows, np.asarray(states), strict=False):
-            ends = np.cumsum([len(pieces[index]) for index in indices])
-            found.update(zip(indices, np.split(row_states, ends), strict=False))
+    with ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
+        results = pool.map(lambda batch: run(*batch), batches)
+        for (_, rows), states in zip(batches, results, strict=True):
+            for indices, row_states in zip(rows, states, strict=False):
+                ends = np.cumsum([len(pieces[index]) for index in indices])
+                found.update(zip(indices, np.split(row_states, ends), strict=False))
     return [found[index] for index in range(len(pieces))]
 
 
