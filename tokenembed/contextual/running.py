@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,7 @@ from jax import Array
 from tokenembed.contextual.packing import Part, Window, pack, windows
 from tokenembed.formats.encoder_shape import TABLE, EncoderShape
 from tokenembed.models.encoders import encoder_from
+from tokenembed.parallel import map_in_threads
 
 _CPU_BATCH_TOKENS = 256  # Its states stay in the cache.
 _ACCELERATOR_BATCH_TOKENS = 8192
@@ -19,6 +19,7 @@ _BATCHES_AT_ONCE = 3  # One batch leaves the cores idle between its operations.
 _TOKENS_AT_ONCE = 1 << 16
 
 Mix = tuple[float, ...]  # A weight for the input, and one for each layer.
+_Batch = tuple[tuple[int, int], list[list[int]]]  # Its shape, and the pieces in each row.
 
 
 @functools.partial(jax.jit, static_argnames=("shape", "mix"))
@@ -66,29 +67,27 @@ def _run_pieces(
 ) -> list[np.ndarray]:
     """The states (length, d_model) of each piece of IDs, as if it were run alone."""
 
-    def run(size: tuple[int, int], rows: list[list[int]]) -> np.ndarray:
+    def run(batch: _Batch) -> Iterable[tuple[list[int], np.ndarray]]:
+        size, rows = batch
         ids, texts = np.zeros(size, np.int32), np.full(size, -1, np.int32)
         for row, indices in enumerate(rows):
             joined = np.concatenate([pieces[index] for index in indices])
             ids[row, : len(joined)] = joined
             texts[row, : len(joined)] = np.repeat(indices, [len(pieces[i]) for i in indices])
         with jax.default_device(weights[TABLE].device):  # A thread does not inherit the caller's.
-            return np.asarray(mixed_states(weights, ids, texts, shape, mix))
+            states = np.asarray(mixed_states(weights, ids, texts, shape, mix))
+        return zip(rows, states, strict=False)
 
-    batches = list(_batches(pack(list(map(len, pieces)), shape.context_length)))
+    batches = _batches(pack(list(map(len, pieces)), shape.context_length))
     found: dict[int, np.ndarray] = {}
-    with ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
-        results = pool.map(lambda batch: run(*batch), batches)
-        for (_, rows), states in zip(batches, results, strict=True):
-            for indices, row_states in zip(rows, states, strict=False):
-                ends = np.cumsum([len(pieces[index]) for index in indices])
-                found.update(zip(indices, np.split(row_states, ends), strict=False))
+    for finished in map_in_threads(run, batches, _BATCHES_AT_ONCE):
+        for indices, row_states in finished:
+            ends = np.cumsum([len(pieces[index]) for index in indices])
+            found.update(zip(indices, np.split(row_states, ends), strict=False))
     return [found[index] for index in range(len(pieces))]
 
 
-def _batches(
-    packed: dict[int, list[list[int]]],
-) -> Iterator[tuple[tuple[int, int], list[list[int]]]]:
+def _batches(packed: dict[int, list[list[int]]]) -> Iterator[_Batch]:
     """Each shape costs a compilation, so a length has two at most: a full batch, or one row."""
     tokens = _CPU_BATCH_TOKENS if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_TOKENS
     for length, rows in packed.items():
