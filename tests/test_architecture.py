@@ -8,7 +8,8 @@ import pytest
 import tokenembed
 
 LAYERS = [
-    "errors", "names", "reporting", "parallel", "files", "options", "config", "intrinsics", "jit",
+    "errors", "names", "reporting", "checks", "parallel", "files", "writing", "options", "config",
+    "intrinsics", "jit",
     "text", "data", "formats", "vectors", "analysis", "pictures", "kernel",
     "models", "contextual", "training", "sweeps", "cli",
 ]  # fmt: skip

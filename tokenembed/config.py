@@ -3,6 +3,7 @@
 import codecs
 import io
 import math
+import numbers
 from dataclasses import dataclass
 
 from tokenembed.errors import UsageError
@@ -28,7 +29,7 @@ class EncodingConfig(Options):
         super().__post_init__()
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except LookupError:
+        except (LookupError, UnicodeError):
             message = f"--encoding={self.encoding} is unknown. Try utf-8, cp932 or utf-16."
             raise UsageError(message) from None
         if codecs.lookup(self.encoding).name == "utf-8":  # A byte order mark is never text.
@@ -39,9 +40,17 @@ class EncodingConfig(Options):
 class ReadConfig(EncodingConfig):
     """How files become text."""
 
-    text_column: str | None = option(None, "The column or key in CSV, TSV, JSON Lines and Parquet.")
+    text_column: str | None = option(
+        None, "A table's column or key, by its name or by its number from 1. By default, `text`."
+    )
+    header: bool = option(True, "Whether a CSV, TSV or Excel table has a row of column names.")
     csv_quotes: bool = option(True, 'Whether " quotes cells in CSV and TSV, or is plain text.')
     aozora: bool = option(False, "Remove Aozora Bunko's ruby, notes, header and colophon.")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.text_column, numbers.Integral) and type(self.text_column) is not bool:
+            object.__setattr__(self, "text_column", str(self.text_column))
+        super().__post_init__()
 
 
 @dataclass(frozen=True, kw_only=True)

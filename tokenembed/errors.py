@@ -2,12 +2,41 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
+_SWITCHES = ("overwrite", "aozora", "phrases", "lowercase", "header", "csv_quotes")
+# Text in quotes is the user's own, and is passed over.
+_FLAG = re.compile(
+    r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"[^"]*")|(?<![^\s(])--(?P<name>[a-z_]+)"""
+    r"(?:=(?P<word>[A-Za-z][\w-]*)(?=[.,:;]?(?:\s|$)))?(?P<equals>=)?"
+)
+
+
+def _as_argument(flag: re.Match[str]) -> str:
+    name, word = flag["name"], flag["word"]
+    if name is None:
+        return flag[0]
+    if word:
+        is_literal = word in ("True", "False", "None", "nan", "inf")
+        return f"{name}={word}" if is_literal else f"{name}={word!r}"
+    if not flag["equals"] and name.removeprefix("no") in _SWITCHES:
+        return f"{name.removeprefix('no')}={name in _SWITCHES}"
+    return flag[0].removeprefix("--")
+
 
 class TokenembedError(Exception):
-    """A failure that the command line reports without a traceback."""
+    """A failure that the command line reports without a traceback.
+
+    >>> print(TokenembedError("Pass --tokenizer=char, --nolowercase or --d_model=8."))
+    Pass tokenizer='char', lowercase=False or d_model=8.
+    """
+
+    def __init__(self, message: object = "", *details: object) -> None:
+        # A message is written once, with flags. Python's callers read them as arguments.
+        super().__init__(_FLAG.sub(_as_argument, str(message)), *details)
+        self.with_flags = str(message)
 
 
 class UsageError(TokenembedError, ValueError):
@@ -28,6 +57,10 @@ class DivergenceError(TokenembedError):
     """Training left the range of useful numbers."""
 
 
+class MissingExtraError(TokenembedError):
+    """A package that is not in the default install."""
+
+
 def did_you_mean(typed: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence to append to an error, or nothing if no known name is close."""
     similar_length = [name for name in known if abs(len(name) - len(typed)) <= 3]
@@ -40,6 +73,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise TokenembedError(
+        raise MissingExtraError(
             f"This needs {error.name}. In tokenembed's folder, run: pip install '.[{extra}]'"
         ) from error

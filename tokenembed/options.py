@@ -10,8 +10,10 @@ import typing
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
+
 from tokenembed.errors import UsageError, did_you_mean
-from tokenembed.reporting import logger
+from tokenembed.reporting import brief, logger
 
 
 def option(
@@ -90,11 +92,16 @@ def warn_of_unused(configs: Sequence[Options]) -> None:
 def checked_value(options: type[Options], name: str, value: Any) -> Any:
     """The value as one field takes it, whatever the other fields hold."""
     field, kind = options.__dataclass_fields__[name], value_type(options, name)
-    flag = f"--{field.name}={value}"
     accepted: Any = {int: numbers.Integral, float: numbers.Real, str: str | os.PathLike}
+    value = bool(value) if isinstance(value, np.bool_) else value
     if not isinstance(value, accepted.get(kind, kind)) or isinstance(value, bool) != (kind is bool):
-        raise UsageError(f"{flag}: expected {kind.__name__}, not {type(value).__name__}.")
-    value = kind(value)
+        raise UsageError(
+            f"--{name}={brief(value)}: expected {kind.__name__}, not {type(value).__name__}."
+        )
+    value = kind(os.fspath(value) if kind is str else value)
+    flag = f"--{name}={str(value)[:200]}"
+    if kind is str and "\0" in value:
+        raise UsageError(f"--{name}={brief(value)} holds a NUL character. Remove it.")
     if choices := field.metadata["choices"]:
         value = next((choice for choice in choices if choice.lower() == value.lower()), value)
         if value not in choices:

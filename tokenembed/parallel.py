@@ -1,6 +1,7 @@
 """Threads for work that releases the GIL: compiled code, decompression and Sudachi."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -33,5 +34,22 @@ def map_in_threads(
 ) -> Generator[Result, None, None]:
     """Like `map`, in order and in bounded memory, on all cores by default."""
     threads = threads or core_count()
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         yield from map_ahead(function, items, pool, threads)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def interruptibly(function: Callable[[], Result]) -> Result:
+    """Calls long compiled code in a thread, since Ctrl-C cannot reach the thread that runs it."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome.result()

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import re
+import reprlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
@@ -36,6 +37,16 @@ def counted(count: int, noun: str) -> str:
 def printable(text: str) -> str:
     """With escapes for the characters that would steer a terminal, or spoil a file."""
     return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def brief(value: object) -> str:
+    """A value as a message quotes it: on one line, and never long."""
+    if hasattr(value, "shape") and value.shape:
+        return f"<{type(value).__name__} of shape {value.shape}>"
+    shortener = reprlib.Repr()
+    shortener.maxstring = shortener.maxother = 80
+    shortener.maxlevel = 2
+    return printable(shortener.repr(value))[:200]
 
 
 def shown(token: str) -> str:

@@ -136,7 +136,7 @@ def test_python_objects(encode, is_clean):
         and is_clean([None, *LINES])
     )
     assert encode([["New York", "x"]]).tokens == ["New York", "x"]
-    with pytest.raises(InputError, match="Document 1 holds int"):
+    with pytest.raises(InputError, match="corpus.0. holds 1, of type int"):
         encode([[1, 2]])
 
 
@@ -148,19 +148,19 @@ def test_a_very_long_cell(tmp_path, encode):
 @pytest.mark.parametrize(
     "name, content, message",
     [
-        ("sjis.txt", "ok\n猫です".encode("cp932"), "sjis.txt, line 2.*--encoding"),
-        ("utf16.txt", TEXT.encode("utf-16"), "utf16.txt.*--encoding"),
-        ("utf16le.txt", "plain words".encode("utf-16-le"), "utf16le.txt.*--encoding"),
+        ("sjis.txt", "ok\n猫です".encode("cp932"), "sjis.txt, line 2.* encoding="),
+        ("utf16.txt", TEXT.encode("utf-16"), "utf16.txt.* encoding="),
+        ("utf16le.txt", "plain words".encode("utf-16-le"), "utf16le.txt.* encoding="),
         ("cut.gz", gzip.compress(TEXT.encode(), mtime=0)[:-9], "cut.gz.*cut short"),
         ("cut.zip", b"PK\x03\x04", "cut.zip.*unzip"),
         ("bad.parquet", b"PAR1", "bad.parquet.*Parquet"),
-        ("a.csv", b"id,title\n1,x\n", "--text_column.*'id', 'title'"),
-        ("d.csv", b"kind,body\nimage,x\ntext,y\nlink,z\n", "--text_column.*'kind', 'body'"),
-        ("a.jsonl", b'{"title": "x"}\n', "--text_column.*'title'"),
+        ("a.csv", b"id,title\n1,x\n", " text_column.*'id', 'title'"),
+        ("d.csv", b"kind,body\nimage,x\ntext,y\nlink,z\n", " text_column.*'kind', 'body'"),
+        ("a.jsonl", b'{"title": "x"}\n', " text_column.*'title'"),
         ("b.jsonl", b'{"text": "x"}\n{"text": \n', "b.jsonl, line 2"),
-        ("b.csv", b'id,text\n1,"open\n2,x\n', "b.csv, line 2.*--nocsv_quotes"),
+        ("b.csv", b'id,text\n1,"open\n2,x\n', "b.csv, line 2.* csv_quotes=False"),
         ("c.csv", b"id,text\n1,x\n2,this, that\n", "c.csv, line 3: 3 cells"),
-        ("ja.txt", "吾輩は猫である。名前はまだ無い。".encode(), "--tokenizer=sudachi"),
+        ("ja.txt", "吾輩は猫である。名前はまだ無い。".encode(), "tokenizer=.sudachi"),
     ],
 )
 def test_bad_files_are_named_with_their_fix(name, content, message, tmp_path, encode):

@@ -108,9 +108,9 @@ def npz_of(**arrays):
     [
         (CLEAN[:-3], "line 4.*cut short"),
         (CLEAN[:-9], "cut short in row 2"),
-        (CLEAN.replace("4 5", "4 5 6"), "line 4.*found 3"),
+        (CLEAN.replace("4 5", "4 5 ox 6 7 8"), "line 4.*expected a token and 2"),
         (CLEAN.replace("4 5", "4 nan"), "row 3.*NaN"),
-        (CLEAN.encode("cp932"), "row 2.*--encoding"),
+        (CLEAN.encode("cp932"), "row 2.* encoding="),
         (b"3 2\n" + b"".join(BINARY_ROWS)[:-2], "cut short.*row 3"),
         ("1000000000 300\ncat 1 2\n", "claims 1,000,000,000 rows"),
         (pickle.dumps({"cat": [1]}), "pickle"),

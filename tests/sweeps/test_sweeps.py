@@ -72,7 +72,7 @@ def test_trials_with_other_vocabularies_face_the_same_items(sweep):
 
 def test_other_flags_or_another_corpus_are_refused(sweep):
     sweep("window=2")
-    with pytest.raises(InputError, match="--epochs=2, not 3"):
+    with pytest.raises(InputError, match=" epochs=2, not 3"):
         sweep("window=2", dataclasses.replace(CONFIG, epochs=3))
     with pytest.raises(InputError, match="another corpus"):
         sweep("window=2", corpus="demo:en")

@@ -170,7 +170,7 @@ def test_an_unseen_character_is_unknown_or_an_error(char_bpe):
     assert char_bpe.tokenize("a☃") == ["a", "<unk>"]
     strict = learned("bpe")
     for encode in (strict.encode_plain, lambda text: strict.encode_compiled([text])):
-        with pytest.raises(UnknownTokenError, match="☃.*--unknown_token"):
+        with pytest.raises(UnknownTokenError, match="☃.* unknown_token="):
             encode("a☃")
 
 

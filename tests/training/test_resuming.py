@@ -66,7 +66,7 @@ def test_other_flags_or_another_corpus_are_refused(small_corpus, tmp_path, monke
     interrupt(small_corpus, CONFIG, tmp_path / "run", monkeypatch)
     assert cli("inspect", "run", "--json").json["progress"] == "3 of 6 rounds"
     assert cli("neighbors", "--vectors=run", "cat").failed(1, "not finished")
-    with pytest.raises(InputError, match="--window=5, not 2"):
+    with pytest.raises(InputError, match=" window=5, not 2"):
         te.train(small_corpus, dataclasses.replace(CONFIG, window=2), tmp_path / "run")
     with pytest.raises(InputError, match="another corpus"):
         te.train("demo:ja", CONFIG, tmp_path / "run")

@@ -162,7 +162,7 @@ def test_scores_are_recorded_after_each_epoch(small_corpus):
 
 def test_divergence_stops_the_run_and_saves_nothing(tmp_path):
     words = [" ".join(map(str, np.random.default_rng(0).integers(3000, size=60_000)))]
-    with pytest.raises(DivergenceError, match="--learning_rate"):
+    with pytest.raises(DivergenceError, match="Lower learning_rate"):
         te.train(
             words,
             te.TrainConfig(learning_rate=1e4, step_tokens=16, checkpoint_seconds=0),
@@ -172,7 +172,7 @@ def test_divergence_stops_the_run_and_saves_nothing(tmp_path):
 
 
 def test_what_cannot_run_is_refused(small_corpus, monkeypatch):
-    with pytest.raises(UsageError, match="--optimizer=adam"):
+    with pytest.raises(UsageError, match="optimizer='adam'"):
         trained(small_corpus, backend="kernel", optimizer="adam")
     monkeypatch.setattr("tokenembed.training.devices.host_memory", lambda: 1e6)
     with pytest.raises(TokenembedError, match="GB.*--d_model"):

@@ -1,6 +1,7 @@
 """Reading analogy and similarity sets: the packaged ones by name, and users' files."""
 
 import csv
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -60,7 +61,7 @@ def load_benchmarks(
     listed = split_paths(names) if isinstance(names, str) else list(map(str, names))
     for name in dict.fromkeys(listed or PACKAGED):
         packaged = [key for key in PACKAGED if name.lower() in (key, key.split("_")[0])]
-        if Path(name).expanduser().is_file():
+        if os.path.isfile(os.path.expanduser(name)):
             is_taken = any(benchmark.name == Path(name).name for benchmark in benchmarks)
             benchmarks.append(read_benchmark(name, name if is_taken else Path(name).name, encoding))
         elif packaged:

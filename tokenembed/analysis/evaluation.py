@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenembed import checks
 from tokenembed.analysis import statistics
 from tokenembed.analysis.analogies import METHODS, answer_analogies
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
-from tokenembed.errors import UsageError
+from tokenembed.errors import InputError, UsageError
 from tokenembed.files import PathLike
-from tokenembed.reporting import counted, logger
+from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.splitters import normalize_token
 from tokenembed.vectors.basics import cosine
 from tokenembed.vectors.embeddings import Embeddings
@@ -68,14 +69,58 @@ def evaluate(
 
     Analogies are asked and answered among each model's first `top_words` tokens. As in gensim,
     letter case is folded to the most frequent variant, and items with an unknown word are skipped.
+    It is an error if no set can be scored.
     """
-    if top_words < 1 or not set(methods) <= set(METHODS):
-        raise UsageError(f"top_words must be at least 1, and methods among {', '.join(METHODS)}.")
-    models = {"model": vectors} if isinstance(vectors, Embeddings) else vectors
-    benchmarks = [benchmarks] if isinstance(benchmarks, os.PathLike) else benchmarks
-    named = benchmarks if isinstance(benchmarks, str) else list(benchmarks)
-    is_loaded = bool(named) and isinstance(named[0], Benchmark)
-    loaded: list[Benchmark] = named if is_loaded else load_benchmarks(named)  # type: ignore[arg-type,assignment]
+    models, named = _checked_models(vectors), _checked_benchmarks(benchmarks)
+    top_words = checks.whole_number("top_words", top_words, 1)
+    methods = [methods] if isinstance(methods, str) else checks.strings("methods", methods)
+    methods = [checks.choice("methods", method, METHODS) for method in methods]
+    evaluation = _evaluate(models, named or load_benchmarks(), top_words, methods)
+    wholes = [score for score in evaluation.scores if score.section is None]
+    unscored = {
+        f"{score.benchmark} ({score.scored} of {counted(score.total, 'item')})": None
+        for score in wholes
+        if score.value is None
+    }
+    cause = f"the vocabulary covers too little of {', '.join(unscored) or 'the sets'}"
+    if all(score.value is None for score in wholes):
+        raise InputError(
+            f"Nothing can be scored: {cause}. Check the language, --benchmarks and --top_words."
+        )
+    if unscored and named:
+        logger.warning(f"There is no score where {cause}.")
+    return evaluation
+
+
+def _checked_models(vectors: object) -> Mapping[str, Embeddings]:
+    if not isinstance(vectors, Mapping):
+        if not isinstance(vectors, Embeddings):
+            raise checks.wrong("vectors", vectors, "Embeddings, as `load` gives, or a dict of them")
+        return {"model": vectors}
+    if not vectors:
+        raise UsageError("vectors={} has no model. Give at least one.")
+    return {n: checks.instance(f"vectors[{brief(n)}]", v, Embeddings) for n, v in vectors.items()}
+
+
+def _checked_benchmarks(benchmarks: object) -> list[Benchmark]:
+    """Empty if none is named."""
+    if isinstance(benchmarks, str):
+        return load_benchmarks(benchmarks) if benchmarks.strip() else []
+    is_one = isinstance(benchmarks, os.PathLike | Benchmark)
+    listed = (
+        [benchmarks] if is_one else list(checks.many("benchmarks", benchmarks, "files or names"))
+    )
+    paths = [checks.path("benchmarks", item) for item in listed if not isinstance(item, Benchmark)]
+    loaded = [item for item in listed if isinstance(item, Benchmark)]
+    return loaded + (load_benchmarks(paths) if paths else [])
+
+
+def _evaluate(
+    models: Mapping[str, Embeddings],
+    loaded: Sequence[Benchmark],
+    top_words: int,
+    methods: Sequence[str],
+) -> Evaluation:
     evaluation = Evaluation([], [])
     for benchmark in loaded:
         limit = top_words if benchmark.is_analogy else None
@@ -94,7 +139,7 @@ def evaluate(
 
 def headline_scores(vectors: Embeddings, benchmarks: Sequence[Benchmark]) -> dict[str, Score]:
     """One score for each benchmark: 3CosAdd or Spearman, over the whole set."""
-    scores = evaluate(vectors, benchmarks, methods=["3CosAdd"]).scores if benchmarks else []
+    scores = _evaluate({"model": vectors}, benchmarks, DEFAULT_TOP_WORDS, ["3CosAdd"]).scores
     return {score.benchmark: score for score in scores if score.section is None}
 
 

@@ -3,15 +3,17 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
-from tokenembed.cli.streams import read_input, require_one_input, write_npy
+from tokenembed.cli.streams import INPUT_HELP, require_one_input, write_npy
 from tokenembed.cli.vector_flags import LayerFlag, RankingFlags, VectorsEncodingFlag
+from tokenembed.config import ReadConfig
 from tokenembed.contextual.model import ContextualEmbeddings
-from tokenembed.data.decoding import split_lines
+from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError
 from tokenembed.options import option
 from tokenembed.reporting import counted, logger, progress, shown
@@ -23,10 +25,8 @@ _SHOWN_COLUMNS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbedFlags(OverwriteFlag, LayerFlag, VectorsEncodingFlag, RankingFlags):
-    input: str | None = option(
-        None, "A text file, or - for standard input. Each line gets a vector."
-    )
+class EmbedFlags(OverwriteFlag, LayerFlag, VectorsEncodingFlag, RankingFlags, ReadConfig):
+    input: str | None = option(None, f"{INPUT_HELP} Each line or record gets a vector.")
     output: str | None = option(None, "The .npy file to write.")
     query: str | None = option(None, "List the lines of --input that are nearest to this text.")
     pooling: str = option("mean", "How a line's tokens are weighted.", choices=POOLINGS)
@@ -54,7 +54,7 @@ def embed(flags: EmbedFlags, arguments: list[str]) -> None:
         flags.select_layer(vectors, "--word" if flags.word else "--layer")
     if not flags.input:
         return _embed_text(flags, vectors, " ".join(arguments))
-    lines = _lines(flags.input, flags.encoding)
+    lines = _lines(Corpus(flags.input, flags, "input"))
     if flags.query is not None:
         found = nearest_lines(vectors, flags.query, lines, flags.top_k, flags.pooling)
         return _show_lines(found, flags.json)
@@ -111,9 +111,9 @@ def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
         show_matrix(tokens, matrix)
 
 
-def _lines(path: str, encoding: str) -> Iterator[str]:
+def _lines(corpus: Corpus) -> Iterator[Any]:
     with progress("Embedding", "lines") as advance:
-        for line in split_lines(read_input(path, encoding), path):
+        for line in corpus.rows():
             yield line
             advance(1)
 

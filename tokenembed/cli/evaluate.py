@@ -30,9 +30,9 @@ class EvaluateFlags(VectorsEncodingFlag, VectorFlags):
 @command(EvaluateFlags, "--vectors=PATH[,PATH…] [--benchmarks=FILE_OR_NAME,…]")
 def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
     paths = split_paths(required(flags.vectors, "vectors", "model folders or vector files"))
-    benchmarks = load_benchmarks(flags.benchmarks, flags.encoding)
+    named = load_benchmarks(flags.benchmarks, flags.encoding) if flags.benchmarks else []
     models = {path: load_static(path, flags.limit, flags.vectors_encoding) for path in paths}
-    result = evaluation.evaluate(models, benchmarks, flags.top_words)
+    result = evaluation.evaluate(models, named, flags.top_words)
     if flags.json:
         return output.json_document({"top_words": flags.top_words, **dataclasses.asdict(result)})
     columns = slice(None) if len(models) > 1 else slice(1, -1)
@@ -51,7 +51,7 @@ def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
         if flags.sections or score.section is None
     ]
     output.table(rows, header[columns])
-    if any(benchmark.is_analogy for benchmark in benchmarks):
+    if any(score.metric != "Spearman" for score in result.scores):
         output.line(
             f"Analogies are among the first {flags.top_words:,} words. "
             "See --top_words and --sections."

@@ -5,9 +5,9 @@ import dataclasses
 from tokenembed.cli import output
 from tokenembed.cli.flags import OverwriteFlag, command, required
 from tokenembed.cli.vector_flags import VectorFlags
-from tokenembed.files import require_vacant
 from tokenembed.formats.vector_files import EXPORTERS
 from tokenembed.options import option
+from tokenembed.writing import require_vacant
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+import os
 import textwrap
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from absl import flags
@@ -51,13 +53,43 @@ def required(value: str | None, name: str, meaning: str) -> str:
     return value
 
 
+def with_flag_files(
+    argv: Sequence[str], above: tuple[str, ...] = ()
+) -> tuple[list[str], list[str]]:
+    """The arguments with each --flagfile's lines in its place, and the files' names.
+
+    Abseil would read them in the locale's encoding, and keep a byte order mark.
+    """
+    expanded, files, rest = [], [], iter(argv)
+    for argument in rest:
+        flag, equals, path = argument.partition("=")
+        if argument == "--":
+            expanded += [argument, *rest]
+        elif flag not in ("--flagfile", "-flagfile"):
+            expanded.append(argument)
+        elif (path := os.path.expanduser(path if equals else next(rest, ""))) or not equals:
+            if path in above:
+                raise UsageError(f"--flagfile={path} names itself. Remove that line.")
+            try:
+                lines = map(str.strip, Path(path).read_text("utf-8-sig").split("\n"))
+            except OSError as error:
+                raise UsageError(f"--flagfile={path}: {error.strerror}. Check the path.") from None
+            except UnicodeError:
+                raise UsageError(f"--flagfile={path}: not UTF-8 text. Save it as UTF-8.") from None
+            listed = [line for line in lines if line and not line.startswith(("#", "//"))]
+            inner, inner_files = with_flag_files(listed, (*above, path))
+            expanded += inner
+            files += [path, *inner_files]
+    return expanded, files
+
+
 def parse(command: Command, name: str, argv: Sequence[str]) -> tuple[Options, list[str]]:
     values = flags.FlagValues()
     for field in dataclasses.fields(command.options):
         define = _DEFINERS[value_type(command.options, field.name)]
         define(field.name, field.default, field.metadata["description"], flag_values=values)
     try:
-        arguments = values([name, *argv])[1:]
+        arguments = values([name, *with_flag_files(argv)[0]])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = did_you_mean(error.flagname.lower(), list(values), prefix="--")
         raise UsageError(

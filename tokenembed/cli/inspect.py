@@ -16,6 +16,7 @@ from tokenembed.reporting import shown
 from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.vectors.basics import parameter_count
 from tokenembed.vectors.embeddings import Embeddings, load_static
+from tokenembed.writing import INCOMING, current_file
 
 _SHOWN_TOKENS = 10
 
@@ -43,7 +44,7 @@ def _facts(name: str, flags: VectorFlags) -> dict[str, Any]:
         path = require_existing(name)
         places = (path / UNFINISHED / CHECKPOINT, path / CHECKPOINT, path.parent / CHECKPOINT)
         checkpoint = next((p for p in places if p.is_file() and p.is_relative_to(path)), None)
-        if checkpoint and not (path / MODEL).exists():
+        if checkpoint and not current_file(path, MODEL).exists():
             return _checkpoint_facts(checkpoint)
         if _is_tokenizer(path):
             return _tokenizer_facts(path)
@@ -59,7 +60,7 @@ def _text(value: Any) -> str:
 def _is_tokenizer(path: Path) -> bool:
     if path.is_dir():
         holds = {file.name for file in path.iterdir()}
-        has_vectors = holds & {MODEL, model2vec.ARRAYS}
+        has_vectors = holds & {MODEL, model2vec.ARRAYS, INCOMING}
         return bool(holds & {TOKENIZER, "vocab.json"}) and not has_vectors
     with open_bytes(path) as stream:
         is_tiktoken = re.match(rb"[A-Za-z0-9+/]{2}== [0-9]+\s", stream.read(64)) is not None

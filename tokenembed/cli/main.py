@@ -9,6 +9,7 @@ from typing import NoReturn
 import tokenembed
 from tokenembed.cli import output
 from tokenembed.cli.flags import Command, help_text, parse
+from tokenembed.cli.inputs import protect_inputs
 from tokenembed.errors import TokenembedError, UsageError, did_you_mean
 
 # Each command's module, which is imported only when it runs, and its line in the help.
@@ -56,12 +57,12 @@ def reporting_errors(action: Callable[[], None]) -> int:
     try:
         with output.terminal():
             action()
-            sys.stdout.flush()
+            output.write(sys.stdout, "", flush=True)
     except BrokenPipeError:  # As under `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except TokenembedError as error:
-        output.note(f"Error: {error}")
+        output.note(f"Error: {error.with_flags}")
         return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
@@ -82,7 +83,9 @@ def run_command(command: Command, name: str, summary: str, argv: Sequence[str]) 
     if any(argument in _HELP_FLAGS for argument in argv):
         print(help_text(command, name, summary))
     else:
-        command.action(*parse(command, name, argv))
+        flags, arguments = parse(command, name, argv)
+        protect_inputs(flags, argv)
+        command.action(flags, arguments)
 
 
 def _dispatch(argv: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Results to standard output; notes and progress to standard error. Users' text stays text."""
 
+import codecs
 import contextlib
 import datetime
 import io
@@ -9,7 +10,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from rich.cells import cell_len
 
@@ -19,16 +20,30 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # Nobody may be listening, but the work goes on.
+        write(sys.stderr, printable(text) + "\n", flush=True)
+
+
+def write(stream: TextIO | None, text: str, flush: bool = False) -> None:
+    """Once the reader has left, as under `| head`, the text goes nowhere."""
+    try:
+        if stream is not None:
+            stream.write(text)
+            if flush:
+                stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # type: ignore[union-attr]
 
 
 def line(text: str = "") -> None:
-    print(printable(text))
+    write(sys.stdout, printable(text) + "\n")
 
 
 def json_document(document: Any) -> None:
-    text = json.dumps(document, ensure_ascii=False, allow_nan=False)
-    print(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+    # JSON is UTF-8. In any other encoding, only ASCII stays that.
+    is_utf8 = codecs.lookup(getattr(sys.stdout, "encoding", None) or "utf-8").name == "utf-8"
+    text = json.dumps(document, ensure_ascii=not is_utf8, allow_nan=False)
+    line(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
 
 
 def table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> None:
@@ -44,7 +59,7 @@ def table(rows: Sequence[Sequence[Any]], header: Sequence[str] = ()) -> None:
         aligned = (
             g + c if right else c + g for c, g, right in zip(cells, gaps, is_number, strict=True)
         )
-        print("  ".join(aligned).rstrip())
+        line("  ".join(aligned).rstrip())
 
 
 class _Notes(logging.Handler):
@@ -61,7 +76,9 @@ def terminal() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    listening = progress_listener.set(_bar if sys.stderr.isatty() else _progress_lines)
+    listening = progress_listener.set(
+        _bar if sys.stderr and sys.stderr.isatty() else _progress_lines
+    )
     try:
         yield
     finally:

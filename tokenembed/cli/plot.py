@@ -11,7 +11,7 @@ from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
 from tokenembed.cli.vector_flags import VectorFlags
 from tokenembed.errors import InputError, UnknownTokenError, UsageError
-from tokenembed.files import require_vacant, split_paths, write_file
+from tokenembed.files import split_paths
 from tokenembed.formats.model_folder import read_metrics
 from tokenembed.names import METRICS, UNFINISHED
 from tokenembed.options import option
@@ -22,6 +22,7 @@ from tokenembed.pictures.projection import METHODS, project
 from tokenembed.pictures.words import draw_heat_map, draw_map
 from tokenembed.reporting import counted, logger
 from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.writing import require_vacant, warn_of_misleading_name, write_file
 
 _MAX_WORDS = {"map": 500, "heatmap": 150}
 _FIRST_WORDS = {"map": 60, "heatmap": 15}
@@ -79,6 +80,7 @@ def explore(flags: ExploreFlags, arguments: list[str]) -> None:
         logger.info(f"The page answers among the first {len(vectors):,} tokens. See --limit.")
     page = explorer_page(vectors, Path(flags.vectors or "").absolute().name, flags.projection)
     write_file(path, page, flags.overwrite)
+    warn_of_misleading_name(path, "a web page", [".html"])
     if flags.json:
         return output.json_document({"output": path, "tokens": len(vectors), "bytes": len(page)})
     output.line(f"Saved {path} ({len(page) / 1e6:,.1f} MB). Open it in a browser.")

@@ -1,22 +1,14 @@
 """What commands with `--input` and `--output=FILE.npy` share."""
 
-import contextlib
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tokenembed.data.decoding import decode_blocks
 from tokenembed.errors import UsageError
-from tokenembed.files import atomic_file, open_bytes
+from tokenembed.writing import atomic_file, warn_of_misleading_name
 
-
-def read_input(path: str, encoding: str, verbatim: bool = False) -> Iterator[str]:
-    with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open_bytes(path) as stream:
-        yield from decode_blocks(
-            stream, "standard input" if path == "-" else path, encoding, verbatim
-        )
+INPUT_HELP = "Text files or tables, as --corpus takes them; - for standard input."
 
 
 def require_one_input(arguments: list[str], input_path: str | None) -> None:
@@ -49,4 +41,5 @@ def write_npy(
             stream.write(np.ascontiguousarray(part, dtype).data)
             rows += len(part)
         write_header()
+    warn_of_misleading_name(path, "a NumPy array", [".npy"])
     return rows

@@ -10,22 +10,22 @@ import numpy as np
 from tokenembed.cli import output
 from tokenembed.cli.corpus_flags import CORPUS_HELP
 from tokenembed.cli.flags import ANY_NUMBER, JsonFlag, OverwriteFlag, command, required
-from tokenembed.cli.streams import read_input, require_one_input, write_npy
-from tokenembed.config import SPACED_KINDS, EncodingConfig, ReadConfig, TokenizerConfig
+from tokenembed.cli.streams import INPUT_HELP, require_one_input, write_npy
+from tokenembed.config import SPACED_KINDS, ReadConfig, TokenizerConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError
-from tokenembed.files import require_existing, require_vacant, split_paths
+from tokenembed.files import split_paths
 from tokenembed.formats.tokenizer_files import TIKTOKEN_PATTERNS, save_tokenizer
 from tokenembed.options import option, warn_of_unused
 from tokenembed.reporting import counted, logger, shown
 from tokenembed.text import unspaced
 from tokenembed.text.bpe import Pair
-from tokenembed.text.bpe_tokenizer import BpeTokenizer
 from tokenembed.text.byte_symbols import from_symbols, readable
 from tokenembed.text.chunks import LINE_START, rechunk
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import build_vocabulary
 from tokenembed.training import comparison, tokenizing
+from tokenembed.writing import require_vacant
 
 _SHOWN_PAIRS = 8
 
@@ -94,8 +94,8 @@ def train_tokenizer(flags: TrainTokenizerFlags, arguments: list[str]) -> None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TokenizeFlags(OverwriteFlag, JsonFlag, EncodingConfig, TokenizerConfig):
-    input: str | None = option(None, "A text file, or - for standard input.")
+class TokenizeFlags(OverwriteFlag, JsonFlag, ReadConfig, TokenizerConfig):
+    input: str | None = option(None, INPUT_HELP)
     output: str | None = option(None, "The .npy file to write: one flat array of IDs.")
     allow_special: bool = option(False, "In TEXT, read a special token's spelling as that token.")
     pattern: str | None = option(
@@ -124,7 +124,7 @@ def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
             "Phrases must be learned first. Run train_tokenizer --phrases, and pass its file."
         )
     text = " ".join(arguments)
-    special = {"allow_special": flags.allow_special} if isinstance(tokenizer, BpeTokenizer) else {}
+    special = {"allow_special": flags.allow_special} if tokenizer.splits_words else {}
     tokens, offsets = tokenizer.tokenize(text, **special), tokenizer.offsets(text, **special)
     if tokenizer.kind in SPACED_KINDS and unspaced.unspaced_share(tokens, [1] * len(tokens)) > 0.5:
         logger.warning(unspaced.ADVICE)
@@ -149,15 +149,16 @@ def _tokenize_file(flags: TokenizeFlags, tokenizer: Tokenizer, source: str) -> N
     )
     if flags.allow_special:
         raise UsageError("--allow_special is for TEXT. In a file, special tokens always stay text.")
+    corpus = Corpus(source, flags, "input")
     if tokenizer.vocabulary is None:
-        if source == "-" or not require_existing(source).is_file():
+        if not corpus.is_repeatable:
             raise UsageError(
                 "A pipe needs a tokenizer with IDs. Run train_tokenizer, and pass its file."
             )
         logger.info("The IDs number this file's own tokens. For lasting ones, run train_tokenizer.")
-        parts = rechunk(read_input(source, flags.encoding), [LINE_START, r"\s", "(?<=。)"])
+        parts = rechunk(corpus.text(), [LINE_START, r"\s", "(?<=。)"])
         tokenizer = tokenizing.train_tokenizer(parts, flags)
-    blocks = read_input(source, flags.encoding, verbatim=tokenizer.kind == "byte_bpe")
+    blocks = corpus.text(verbatim=tokenizer.kind == "byte_bpe")
     count = write_npy(
         path, tokenizer.encode_stream(blocks, flags.threads), np.int32, (), flags.overwrite
     )

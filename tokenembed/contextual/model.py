@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from tokenembed import checks
 from tokenembed.contextual.packing import Part
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike
+from tokenembed.formats import sentence_settings
 from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS, TABLE, UNKNOWN, EncoderShape
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.formats.vector_files import read_vectors
-from tokenembed.reporting import counted, logger
+from tokenembed.reporting import brief, counted, logger
+from tokenembed.text.documents import as_text, documents_of
 from tokenembed.text.occurrences import Occurrence, word_pattern
 from tokenembed.text.splitters import split_words
 from tokenembed.text.vocabulary import unknown_token_error
-from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.embeddings import Embeddings, from_stored
 
 Layer = int | Sequence[float] | None
 
@@ -47,8 +50,7 @@ class ContextualEmbeddings(Embeddings):
         An unknown token is read as the model's rare token. Its row is kept, unless `unknown` is
         `error`, `skip` or `zero`.
         """
-        if unknown not in ("keep", "error", "skip", "zero"):
-            raise UsageError(f"unknown={unknown!r}: choose keep, error, skip or zero.")
+        checks.choice("unknown", unknown, ("keep", "error", "skip", "zero"))
         tokens = self.tokenize(text)
         is_known = self._rows_to_read(tokens) != self._unknown_row
         if unknown == "error" and not is_known.all():
@@ -59,30 +61,74 @@ class ContextualEmbeddings(Embeddings):
         return states * is_known[:, None] if unknown == "zero" else states
 
     def embed_batch(self, texts: Iterable[str], *, layer: Layer = None) -> list[np.ndarray]:
-        """`embed` for each text, run together."""
-        return [np.vstack([part.kept for part in own]) for own in self._run(texts, layer)]
+        """`embed` for each text, run together. A missing value gets no rows."""
+        by_text = self._run(map(as_text, documents_of(texts, "texts")), layer)
+        return [np.vstack([part.kept for part in own]) for own in by_text]
 
     def embed_lines(self, lines: Iterable[str], *, layer: Layer = None) -> Iterator[np.ndarray]:
         """The mean state of each text, (d_model,), or zeros if it has no token.
 
         A pretrained BERT's [CLS] and [SEP] count too, as in sentence-transformers' mean pooling.
+        Where that library would do more with the model, a warning says what.
         """
-        for own in self._run(lines, layer):
+        return self._means(self._run(map(as_text, documents_of(lines, "lines")), layer))
+
+    def similarity(self, first: str, second: str) -> float:
+        """The cosine of two words' rows in the input table. For texts, see `embed_lines`."""
+        cosine = super().similarity(first, second)
+        if sentence_settings.KEY in self.info:
+            self._warn_of_input_table()
+        return cosine
+
+    def _query(self, word: str) -> tuple[np.ndarray, list[int]]:
+        found = super()._query(word)
+        if len(word.split()) > 1:
+            self._warn_of_input_table()
+        return found
+
+    def _warn_of_input_table(self) -> None:
+        self._warn_once(
+            "This compares rows of the model's input table, without its layers, so it differs from "
+            "a sentence model's result, as in sentence-transformers. For texts, use embed_lines "
+            "or embed --input."
+        )
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning(message)
+
+    def _means(self, by_text: Iterator[Iterator[Part]]) -> Iterator[np.ndarray]:
+        settings = self.info.get(sentence_settings.KEY)
+        if settings and (steps := sentence_settings.differences(settings)):
+            self._warn_once(
+                "These vectors are the plain mean of the states. They differ from "
+                f"sentence-transformers', which also {', and '.join(steps)}."
+            )
+        longest = settings and (settings["max_seq_length"] or self._shape.context_length)
+        for own in by_text:
             total, count = np.zeros(self.d_model), 0
             for _, kept, frame in own:
                 states = np.vstack([kept, frame]) if self._is_pretrained and not count else kept
                 total, count = total + states.sum(0), count + len(states)
+            if longest and count > longest:
+                self._warn_once(
+                    "Some texts are read whole here, where sentence-transformers cuts them at the "
+                    f"model's max_seq_length of {longest} tokens."
+                )
             yield (total / max(count, 1)).astype(np.float32)
 
     def word_vector(
         self, text: str, word: str, occurrence: int = 0, *, layer: Layer = None
     ) -> np.ndarray:
         """(d_model,): the mean state of the tokens that spell a word. 0 is its first occurrence."""
+        text, word = checks.text("text", text), checks.text("word", word)
+        occurrence = checks.whole_number("occurrence", occurrence)
         matches = [Occurrence(text, *match.span()) for match in word_pattern(word).finditer(text)]
         if not matches:
             hint = did_you_mean(word.lower(), set(split_words(text, lowercase=True)))
             raise InputError(
-                f"{word!r} is not in the text {text[:60]!r}.{hint or ' Check its spelling.'}"
+                f"{brief(word)} is not in the text {text[:60]!r}.{hint or ' Check its spelling.'}"
             )
         found = self.placed(matches)
         if not -len(found) <= occurrence < len(found):
@@ -127,8 +173,7 @@ class ContextualEmbeddings(Embeddings):
 
     def _as_read(self, text: str) -> str:
         """A model trained here never saw a line's end inside a text."""
-        if not isinstance(text, str):
-            raise UsageError(f"Expected a text, not {type(text).__name__}. See embed_batch.")
+        checks.text("text", text)
         return text if self._is_pretrained else text.replace("\r", " ").replace("\n", " ")
 
     def _rows_to_read(self, tokens: list[str]) -> np.ndarray:
@@ -139,10 +184,8 @@ class ContextualEmbeddings(Embeddings):
         """For each text, the states of its windows."""
         from tokenembed.contextual.running import run_texts
 
-        if isinstance(texts, str):
-            raise UsageError("Expected a list of texts. For one text, call embed.")
         mix = self._mix(self.layer if layer is None else layer)
-        parts = run_texts(self._weights, self._shape, self._read(texts), mix)
+        parts = run_texts(self._current_weights(), self._shape, self._read(texts), mix)
         return (own for _, own in itertools.groupby(parts, lambda part: part.text))
 
     def _read(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
@@ -161,13 +204,19 @@ class ContextualEmbeddings(Embeddings):
         layers = self._shape.layers
         if layer is None:
             layer = [0, *[1 / layers] * layers] if self._shape.kind == "elmo" else -1
-        if isinstance(layer, int | np.integer):
+        if isinstance(layer, int | np.integer) and not isinstance(layer, bool):
             if not -layers - 1 <= layer <= layers:
                 raise UsageError(f"--layer={layer}: the layers run from 0 (the input) to {layers}.")
             return tuple(np.eye(layers + 1)[int(layer)].tolist())
-        if np.shape(layer) != (layers + 1,) or not np.any(layer):
-            raise UsageError(f"layer={layer}: give a number, or {layers + 1} weights, not all 0.")
-        return tuple(np.array(layer, float).tolist())
+        try:
+            weights = checks.finite_array("layer", layer, (layers + 1,))
+        except UsageError:
+            weights = np.zeros(1)
+        if not weights.any():
+            raise UsageError(
+                f"layer={brief(layer)}: give a whole number, or {layers + 1} weights, not all 0."
+            )
+        return tuple(weights.tolist())
 
     @property
     def _is_pretrained(self) -> bool:
@@ -176,7 +225,7 @@ class ContextualEmbeddings(Embeddings):
     @property
     def _unknown_row(self) -> int:
         spelling = self.tokenizer.known_tokens.unknown if self.tokenizer else None
-        return self._rows[spelling] if self._is_pretrained and spelling else UNKNOWN
+        return self._index.rows[spelling] if self._is_pretrained and spelling else UNKNOWN
 
     @functools.cached_property
     def _shape(self) -> EncoderShape:
@@ -187,6 +236,22 @@ class ContextualEmbeddings(Embeddings):
         return shape._replace(prefix=tuple(shape.prefix), suffix=tuple(shape.suffix))
 
     @functools.cached_property
+    def _warnings(self) -> set[str]:
+        return set()
+
+    @functools.cached_property
+    def _on_device(self) -> dict[bytes, dict[str, Any]]:
+        return {}
+
+    def _current_weights(self) -> dict[str, Any]:
+        """They go to the device again if `matrix` was edited, which any projection of it shows."""
+        direction = np.random.default_rng(0).standard_normal(self.d_model, np.float32)
+        projection = (self.matrix @ direction).tobytes()
+        if projection not in self._on_device:
+            self._on_device.clear()
+            self._on_device[projection] = self._weights()
+        return self._on_device[projection]
+
     def _weights(self) -> dict[str, Any]:
         from tokenembed.contextual.running import to_device
 
@@ -197,8 +262,7 @@ class ContextualEmbeddings(Embeddings):
 
 
 def as_embeddings(stored: StoredVectors) -> Embeddings:
-    kind = ContextualEmbeddings if KEY in stored.info else Embeddings
-    return kind(**{name: getattr(stored, name) for name in StoredVectors.__dataclass_fields__})
+    return from_stored(ContextualEmbeddings if KEY in stored.info else Embeddings, stored)
 
 
 def load(path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig") -> Embeddings:

@@ -1,4 +1,4 @@
-"""What users call a corpus (paths, strings or token lists), as one kind of object."""
+"""The one way in for text: paths, strings, token lists, columns and tables, as one object."""
 
 import hashlib
 import itertools
@@ -8,40 +8,42 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from tokenembed import checks
 from tokenembed.config import ReadConfig
-from tokenembed.data.reader import SURROGATE, lines_as_text, read_text
+from tokenembed.data.decoding import split_lines
+from tokenembed.data.reader import SURROGATE, read_files
 from tokenembed.data.sources import DEMOS, Source, find_sources
-from tokenembed.errors import InputError, UsageError
+from tokenembed.errors import InputError
 from tokenembed.files import PathLike, content_suffix
-from tokenembed.reporting import logger
+from tokenembed.reporting import progress
+from tokenembed.text.documents import Document, as_text, documents_of
 
 CorpusLike = PathLike | Iterable[Path] | Iterable[str] | Iterable[Sequence[str]]
+Passage = str | list[str]  # A block of text, or the tokens of one document.
 _PATH = re.compile(r"\w[./]|[./]\w")
 
 
 class Corpus:
     """Opens a corpus without reading it. Standard input and iterators can be read only once."""
 
-    def __init__(self, corpus: CorpusLike, config: ReadConfig) -> None:
+    def __init__(self, corpus: CorpusLike, config: ReadConfig, argument: str = "corpus") -> None:
         self.config = config
         self.sources: list[Source] = []
-        self.is_split = False
-        self._documents: Iterable[Any] = ()
+        self.can_reread = True
+        self._argument = argument
+        self._objects: Any = corpus
         if isinstance(corpus, str | os.PathLike):
-            self.sources = find_sources(corpus)
-        elif not isinstance(corpus, Iterable):
-            raise UsageError(
-                f"A corpus is a path, or texts or token lists, not {type(corpus).__name__}."
-            )
+            self.sources = find_sources(corpus and checks.path(argument, corpus))
         else:
-            rest = iter(corpus)
-            head: list[Any] = list(itertools.islice(rest, 1))
-            documents: Iterable[Any] = itertools.chain(head, rest)
+            items = checks.many(argument, corpus, "texts, or a path")
+            head: list[Any] = list(itertools.islice(items, 1))
             if head and (isinstance(head[0], os.PathLike) or _names_files(corpus)):
-                self.sources = find_sources(documents)
-            else:
-                self._documents = documents
-                self.is_split = bool(head) and _is_token_list(head[0])
+                paths = enumerate(itertools.chain(head, items))
+                self.sources = find_sources([checks.path(f"{argument}[{i}]", p) for i, p in paths])
+            elif not _restarts(corpus):
+                self._objects, self.can_reread = itertools.chain(head, items), False
+        if self.sources:
+            self.can_reread = self.is_repeatable
 
     @property
     def name(self) -> str:
@@ -49,25 +51,43 @@ class Corpus:
         return ", ".join(names[:3]) + ", …" * (len(names) > 3) or "the corpus"
 
     @property
+    def files(self) -> list[str]:
+        return [source.name for source in self.sources if source.is_file]
+
+    @property
     def is_repeatable(self) -> bool:
+        """Whether it is files that can be hashed, and so cached."""
         return bool(self.sources) and all(
             source.name in DEMOS or (source.is_file and os.path.isfile(source.name))
             for source in self.sources
         )
 
-    def text(self) -> Iterator[str]:
-        if self.sources:
-            return read_text(self.sources, self.config)
-        documents = self._checked_documents()
-        return lines_as_text(
-            text if isinstance(text, str) else " ".join(text) for text in documents
-        )
+    def rows(self) -> Iterator[Document]:
+        """A document for each record and each line of plain text, also for those that are empty."""
+        if not self.sources:
+            yield from self._documents()
+        for file in read_files(self.sources, self.config, verbatim=False):
+            yield from file.parts if file.is_table else split_lines(file.parts, file.name)  # type: ignore[arg-type]
 
-    def token_lists(self) -> Iterator[Sequence[str]]:
-        """The documents of a corpus that `is_split`. A string among them is split at spaces."""
-        return (
-            text.split() if isinstance(text, str) else text for text in self._checked_documents()
-        )
+    def passages(self, verbatim: bool = False) -> Iterator[Passage]:
+        """Text in blocks, where no line runs on into the next record or file; and token lists."""
+        if not self.sources:
+            yield from map(_as_passage, filter(None, self._documents()))
+            return
+        ends_line = True
+        with progress("Reading", "characters") as advance:
+            for file in read_files(self.sources, self.config, verbatim):
+                if not ends_line:
+                    yield "\n"
+                ends_line = True
+                for part in filter(None, file.parts):
+                    yield _as_passage(part) if file.is_table else part
+                    ends_line = file.is_table or part[-1] == "\n"
+                    advance(len(as_text(part)))
+
+    def text(self, verbatim: bool = False) -> Iterator[str]:
+        """As `passages`, with each token list joined into a line."""
+        return map(joined, self.passages(verbatim))
 
     def digest(self) -> str | None:
         """A hash of all that the text depends on, or None if reading it would use it up."""
@@ -83,29 +103,37 @@ class Corpus:
             digest.update(content_suffix(source.name).encode(errors="replace"))
         return digest.hexdigest()
 
-    def _checked_documents(self) -> Iterator[str | Sequence[str]]:
-        skipped = 0
-        for number, document in enumerate(self._documents, 1):
-            if document is None or (isinstance(document, float) and document != document):
-                skipped += 1
-                continue
-            if _is_token_list(document):
-                document = list(document)
-            parts = document if isinstance(document, list) else [document]
-            for wrong in (part for part in parts if not isinstance(part, str)):
-                raise InputError(
-                    f"Document {number} holds {type(wrong).__name__}. Give strings, "
-                    "or lists of them."
-                )
-            if SURROGATE.search("".join(parts)):
-                raise InputError(f"Document {number} has a lone surrogate. Remove it.")
+    def _documents(self) -> Iterator[Document]:
+        documents = documents_of(self._objects, self._argument, self.config.text_column)
+        for number, document in enumerate(documents):
+            if SURROGATE.search(as_text(document)):
+                raise InputError(f"{self._argument}[{number}] has a lone surrogate. Remove it.")
             yield document
-        if skipped:
-            logger.info(f"Skipped {skipped:,} documents that were None or NaN.")
 
 
-def _is_token_list(document: Any) -> bool:
-    return isinstance(document, Iterable) and not isinstance(document, str | bytes | dict)
+def rows_of(texts: object, argument: str, config: ReadConfig) -> Iterator[Document]:
+    """For functions that take texts. A string is never a path here, but a `Path` is."""
+    if isinstance(texts, os.PathLike):
+        return Corpus(texts, config, argument).rows()
+    return documents_of(texts, argument, config.text_column)
+
+
+def joined(passage: Passage) -> str:
+    return passage if isinstance(passage, str) else _as_lines(" ".join(passage))
+
+
+def _as_passage(document: Passage) -> Passage:
+    return _as_lines(document) if isinstance(document, str) else document
+
+
+def _as_lines(document: str) -> str:
+    text = document.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _restarts(collection: object) -> bool:
+    """Whether iterating again surely starts from the top, as with a list or a table."""
+    return hasattr(collection, "__getitem__") and hasattr(collection, "__len__")
 
 
 def _names_files(corpus: Iterable[Any]) -> bool:

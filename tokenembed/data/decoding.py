@@ -33,7 +33,7 @@ def decode_blocks(
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeError as error:
-            if at_start and b"\0" in block:
+            if at_start and (b"\0" in block or block.startswith(b"%PDF")):
                 raise BinaryFileError(f"{name}: binary, or not {encoding} text. {fix}") from None
             line = lines + block[: getattr(error, "start", 0)].count(b"\n") + 1
             raise InputError(f"{name}, line {line}: not {encoding} text. {fix}") from None
@@ -56,18 +56,19 @@ def _read_blocks(stream: IO[bytes]) -> Iterator[bytes]:
             yield (block := next(blocks))
 
 
-def split_lines(blocks: Iterable[str], name: str) -> Iterator[str]:
+def split_lines(blocks: Iterable[str], name: str, limit: int = MAX_RECORD_LENGTH) -> Iterator[str]:
     """Each line, without its LF. Unlike `str.splitlines`, U+2028 and U+0085 end no line."""
-    held = ""
+    held: list[str] = []
     for block in blocks:
-        *lines, held = (held + block).split("\n")
-        yield from lines
-        if len(held) > MAX_RECORD_LENGTH:
-            raise InputError(
-                f"{name}: a line has over {MAX_RECORD_LENGTH:,} characters. Break it into lines."
-            )
-    if held:
-        yield held
+        *lines, rest = block.split("\n")
+        if lines:
+            lines[0], held = "".join([*held, lines[0]]), []
+            yield from lines
+        held.append(rest)
+        if sum(map(len, held)) > limit:
+            raise InputError(f"{name}: a line has over {limit:,} characters. Break it into lines.")
+    if last := "".join(held):
+        yield last
 
 
 def read_lines(path: PathLike, encoding: str = "utf-8-sig") -> Iterator[str]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from tokenembed.errors import InputError
-from tokenembed.files import json_bytes, read_json
-from tokenembed.names import ENCODED_IDS
+from tokenembed.files import json_bytes, read_json, require_existing
+from tokenembed.names import ENCODED_IDS, TOKENIZER
 from tokenembed.reporting import counted, logger
+from tokenembed.text.splitters import RULES
 from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk
 from tokenembed.text.vocabulary import Vocabulary
 
 LINE_BREAK = -1
 MAX_TOKEN_LENGTH = 10_000
 USUAL_HOLDOUT = 0.05
+_INDEX, _CHECKSUMS = "index.json", "checksums.json"
 _DROPPED = -2
 _BLOCK_IDS = 1 << 20
 _HELD_OUT_SPAN = 64
@@ -38,6 +41,7 @@ class EncodedCorpus:
     counts: np.ndarray
     length: int
     fingerprint: str
+    rules: int = RULES  # By which the text was split.
     holdout: float = 0.0  # The share of spans that training sees as line breaks.
 
     @property
@@ -83,6 +87,27 @@ class EncodedCorpus:
             f"dropped {self.counts[size:].sum():,} occurrences of the rarer ones."
         )
         return Vocabulary(tuple(self.tokens[:size]), tuple(self.counts[:size].tolist()))
+
+    def require_contexts(self, name: str, vocab_size: int) -> None:
+        """Refuses a corpus in which most tokens never stand beside another. A few get a warning."""
+        alone, before = np.zeros(vocab_size, np.int64), np.array([LINE_BREAK])
+        for block in self.blocks():
+            ids = np.concatenate([before, block[block < vocab_size]], dtype=np.int32)
+            is_break, before = ids == LINE_BREAK, ids[-2:]
+            np.add.at(alone, ids[1:-1][is_break[:-2] & is_break[2:] & ~is_break[1:-1]], 1)
+        untrained = int((alone == self.counts[:vocab_size]).sum())
+        total = int(self.counts.sum())
+        is_word_list = total < 1.1 * (self.length - total)  # That is the number of lines.
+        if 2 * untrained > vocab_size or (is_word_list and 10 * vocab_size < len(self.tokens)):
+            raise InputError(
+                f"{name}: most lines have one token that --min_count keeps, or none, so most "
+                "tokens have no context to learn from. Put a sentence on each line."
+            )
+        if untrained:
+            logger.warning(
+                f"{untrained:,} of {counted(vocab_size, 'token')} only ever stand alone on a line, "
+                "so their vectors learn nothing."
+            )
 
 
 def write_encoded(chunks: Iterable[NumberedChunk], folder: Path) -> EncodedCorpus:
@@ -146,18 +171,31 @@ def _merged(chunks: Iterable[NumberedChunk], first_seen: dict[str, int]) -> Iter
 
 
 def save_index(corpus: EncodedCorpus) -> None:
+    """The last step, once the folder has its IDs and its tokenizer."""
     index = {
         "length": corpus.length,
         "fingerprint": corpus.fingerprint,
+        "rules": corpus.rules,
         "tokens": corpus.tokens,
         "counts": corpus.counts.tolist(),
     }
-    (corpus.folder / "index.json").write_bytes(json_bytes(index, indent=None))
+    (corpus.folder / _INDEX).write_bytes(json_bytes(index, indent=None))
+    (corpus.folder / _CHECKSUMS).write_bytes(json_bytes(_checksums(corpus.folder)))
 
 
 def open_encoded(folder: Path) -> EncodedCorpus:
-    index = read_json(folder / "index.json")
-    corpus = EncodedCorpus(folder, **{**index, "counts": np.array(index["counts"], np.int64)})
-    if corpus.ids_path.stat().st_size != 4 * corpus.length:
-        raise InputError(f"{corpus.ids_path} is cut short. Delete {folder}, and run again.")
-    return corpus
+    if read_json(folder / _CHECKSUMS) != _checksums(folder):
+        raise InputError(
+            f"{folder}: the encoded corpus fails its checksum. Run again to rebuild it."
+        )
+    index = read_json(folder / _INDEX)
+    return EncodedCorpus(folder, **{**index, "counts": np.array(index["counts"], np.int64)})
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    checksums = dict.fromkeys((ENCODED_IDS, _INDEX, TOKENIZER), 0)
+    for name in checksums:
+        with open(require_existing(folder / name), "rb") as stream:
+            while block := stream.read(_BLOCK_IDS):
+                checksums[name] = zlib.crc32(block, checksums[name])
+    return checksums

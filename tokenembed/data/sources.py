@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from tokenembed.data.demo import demo_text
 from tokenembed.data.download import NAMED_CORPORA, download
+from tokenembed.data.tally import report_skipped
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.files import PathLike, require_existing, split_paths
 from tokenembed.names import ENCODED_IDS, SWEEP, UNFINISHED, VECTORS
-from tokenembed.reporting import counted, logger
 
 STANDARD_INPUT = "-"
 DEMOS = ("demo:en", "demo:ja")
@@ -47,26 +47,18 @@ def is_hidden(relative_path: str) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in Path(relative_path).parts)
 
 
-def report_skipped(names: list[str], reason: str) -> None:
-    if names:
-        more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
-        logger.info(
-            f"Skipped {counted(len(names), reason + ' file')}: {', '.join(names[:20])}{more}"
-        )
-
-
 def _expand(name: str) -> list[Source]:
     if not Source(name).is_file:
         return [Source(name)]
-    path = Path(name).expanduser()
-    if not path.exists():
+    path = Path(os.path.expanduser(name))
+    if not os.path.exists(path):
         if name in NAMED_CORPORA:
             return [Source(str(download(name)))]
         if name.startswith("demo:"):
             raise UsageError(
                 f"{name}: the demos are {' and '.join(DEMOS)}.{did_you_mean(name, DEMOS)}"
             )
-        if glob.has_magic(name):
+        if glob.has_magic(name) and len(name) < 1000:
             return _visible(name, *_matches(path), "no file matches. Check the pattern")
     if not require_existing(path).is_dir():
         return [Source(str(path))]

@@ -11,7 +11,8 @@ import safetensors
 import safetensors.numpy
 
 from tokenembed.errors import InputError
-from tokenembed.files import atomic_path, require_existing
+from tokenembed.files import require_existing
+from tokenembed.writing import atomic_path
 
 _DTYPES = {
     "F64": "<f8", "F32": "<f4", "F16": "<f2",

@@ -1,22 +1,30 @@
 """model2vec's folder: a table, and the Hugging Face tokenizer whose IDs are its rows."""
 
 import dataclasses
+import statistics
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tokenembed.errors import InputError
-from tokenembed.files import PathLike, atomic_folder, json_bytes, read_json, write_file
+from tokenembed.files import PathLike, json_bytes, read_json
 from tokenembed.formats.arrays import read_arrays, write_arrays
 from tokenembed.formats.stored import StoredVectors, from_foreign
 from tokenembed.formats.tokenizer_files import save_tokenizer
 from tokenembed.formats.tokenizer_json import from_document, symbols_by_id
 from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
+from tokenembed.text.hub_tokenizer import HubTokenizer
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
+from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, Vocabulary
+from tokenembed.writing import atomic_folder, current_file, read_unmixed, write_file
 
+KEY = "model2vec"  # In the model's info: how its owner pools a text.
 ARRAYS = "model.safetensors"
+FILES = (ARRAYS, TOKENIZER, "config.json", "modules.json")
+_USUAL_MAX_LENGTH = 512
 _MODULE = {
     "idx": 0,
     "name": "0",
@@ -48,22 +56,20 @@ def write_model2vec(vectors: StoredVectors, path: PathLike, overwrite: bool) -> 
 
 
 def read_model2vec(folder: Path, limit: int | None) -> StoredVectors:
-    arrays, ours = read_arrays(folder / ARRAYS)
-    name, document = str(folder / TOKENIZER), read_json(folder / TOKENIZER)
-    try:
-        # model2vec sets these for its batches; they say nothing of how words are split.
-        unbatched = {"truncation": None, "padding": None}
-        tokenizer = from_document(document | unbatched if isinstance(document, dict) else {}, name)
-    except InputError:
-        logger.info(
-            f"{name} is of a kind that is not implemented here, so text is split into words."
-        )
-        tokenizer = None
+    return read_unmixed(folder, FILES, lambda: _read(folder, limit))
+
+
+def _read(folder: Path, limit: int | None) -> StoredVectors:
+    arrays, ours = read_arrays(current_file(folder, ARRAYS))
+    document = read_json(current_file(folder, TOKENIZER))
     try:
         ids = document["model"]["vocab"]
         ids = ids if isinstance(ids, dict) else {token: i for i, (token, _) in enumerate(ids)}
-        ids |= {token["content"]: token["id"] for token in document.get("added_tokens", [])}
-        tokens = list(tokenizer.known_tokens.tokens if tokenizer else symbols_by_id(ids))
+        spellings = symbols_by_id(
+            ids | {token["content"]: token["id"] for token in document.get("added_tokens") or []}
+        )
+        tokenizer = _tokenizer(document, str(folder / TOKENIZER))
+        tokens = list(tokenizer.known_tokens.tokens)
         matrix = arrays["embeddings" if "embeddings" in arrays else "embedding.weight"]
         if "mapping" in arrays:
             matrix = matrix[arrays["mapping"]]
@@ -71,9 +77,44 @@ def read_model2vec(folder: Path, limit: int | None) -> StoredVectors:
             matrix = matrix * arrays["weights"][:, None]
         if ours:
             tokens, matrix = [tokens[row] for row in ours["rows"]], matrix[ours["rows"]]
-        tokens, matrix = tokens[:limit], matrix[:limit]
-    except (KeyError, TypeError, ValueError, IndexError) as error:
+        info = {} if ours else {KEY: _pooling(folder, "embeddings" in arrays, spellings)}
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError, IndexError) as error:
         raise InputError(
             f"{folder}: not a whole model2vec model ({error}). Fetch it again."
         ) from None
-    return dataclasses.replace(from_foreign(str(folder), tokens, matrix), tokenizer=tokenizer)
+    vectors = from_foreign(str(folder), tokens[:limit], matrix[:limit])
+    return dataclasses.replace(vectors, tokenizer=tokenizer, info=info)
+
+
+def _tokenizer(document: Any, name: str) -> Tokenizer:
+    """Ours, if it gives the same tokens. Any other kind is run by Hugging Face's library."""
+    # model2vec sets these for its batches; they say nothing of how words are split.
+    unbatched = document | {"truncation": None, "padding": None}
+    try:
+        return from_document(unbatched, name)
+    except InputError:
+        if "tokenembed" in document["model"]:
+            raise
+        return HubTokenizer(unbatched)
+
+
+def _pooling(folder: Path, is_model2vecs: bool, spellings: tuple[str, ...]) -> dict[str, Any]:
+    """sentence-transformers writes such folders too. It cuts no text, and skips no token."""
+
+    def read(name: str, default: Any) -> Any:
+        return read_json(file) if (file := current_file(folder, name)).exists() else default
+
+    config, modules = read("config.json", {}), read("modules.json", [])
+    kinds = [module["type"].rpartition(".")[2] for module in modules]
+    if others := [kind for kind in kinds if kind not in ("StaticEmbedding", "Normalize")]:
+        logger.warning(f"{folder}: its {others[0]} module is not applied to lines' vectors.")
+    max_length = config.get("max_length", _USUAL_MAX_LENGTH) if is_model2vecs else None
+    typical_token = int(statistics.median(map(len, spellings)))
+    return {
+        "normalize": bool(config.get("normalize")) if is_model2vecs else "Normalize" in kinds,
+        "skips_unknown": is_model2vecs,
+        "max_length": max_length and int(max_length),
+        "max_characters": max_length and int(max_length) * typical_token,
+    }

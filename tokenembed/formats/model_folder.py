@@ -1,6 +1,9 @@
 """The model folder: safetensors and JSON, readable with NumPy alone."""
 
+import itertools
 import json
+import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -10,26 +13,39 @@ from tokenembed.data.decoding import read_lines
 from tokenembed.errors import InputError
 from tokenembed.files import (
     PathLike,
-    atomic_folder,
     json_bytes,
     json_lines_bytes,
     read_json,
     require_existing,
     require_version,
-    write_file,
 )
 from tokenembed.formats.arrays import read_arrays, write_arrays
-from tokenembed.formats.stored import StoredVectors
+from tokenembed.formats.stored import StoredVectors, checked_tokens
 from tokenembed.formats.subwords import Subwords
-from tokenembed.formats.tokenizer_files import load_tokenizer, save_tokenizer
+from tokenembed.formats.tokenizer_files import read_tokenizer, save_tokenizer, warn_if_outdated
 from tokenembed.names import METRICS, MODEL, TOKENIZER, VECTORS
+from tokenembed.reporting import logger
 from tokenembed.text.ngrams import NgramScheme
+from tokenembed.writing import atomic_folder, current_file, read_unmixed, write_file
 
 VERSION = 2  # Version 1 is the same, without n-grams and encoders.
 _VOCABULARY = "vocabulary.json"
+FILES = (MODEL, VECTORS, _VOCABULARY, TOKENIZER, METRICS)
 
 
-def write_model(vectors: StoredVectors, path: PathLike, overwrite: bool = False) -> None:
+def holds_model(folder: Path) -> bool:
+    """Whether it has one of ours. Other programs write a model.json too."""
+    try:
+        manifest = read_unmixed(folder, [MODEL], lambda: read_json(current_file(folder, MODEL)))
+    except (InputError, OSError):
+        return False
+    return isinstance(manifest, dict) and manifest.get("format") == "tokenembed"
+
+
+def write_model(
+    vectors: StoredVectors, path: PathLike, overwrite: bool = False, has_own_metrics: bool = False
+) -> None:
+    """`has_own_metrics` says that the folder's metrics are those of the run that is saving."""
     counts = None if vectors.counts is None else vectors.counts.tolist()
     has_tokenizer = vectors.tokenizer is not None
     manifest = {"format": "tokenembed", "version": VERSION, "has_tokenizer": has_tokenizer}
@@ -37,6 +53,8 @@ def write_model(vectors: StoredVectors, path: PathLike, overwrite: bool = False)
     if vectors.subwords:
         arrays |= {"ngrams": vectors.subwords.rows, "ngram_buckets": vectors.subwords.buckets}
         manifest["ngrams"] = vectors.subwords.scheme._asdict()
+    target = Path(os.path.expanduser(path))
+    has_stale_tokenizer = not has_tokenizer and _has_own_tokenizer(target)
     with atomic_folder(path, overwrite, marker=MODEL) as folder:
         write_arrays(folder / VECTORS, arrays)
         write_file(
@@ -46,20 +64,44 @@ def write_model(vectors: StoredVectors, path: PathLike, overwrite: bool = False)
             save_tokenizer(vectors.tokenizer, folder / TOKENIZER)
         write_file(folder / METRICS, json_lines_bytes(vectors.metrics))
         write_file(folder / MODEL, json_bytes(manifest | vectors.info))
+        if not holds_model(target):
+            for name in sorted(set(os.listdir(folder)) - ({METRICS} if has_own_metrics else set())):
+                _keep_copy(target / name)
+    if has_stale_tokenizer:
+        (target / TOKENIZER).unlink(missing_ok=True)
+
+
+def _has_own_tokenizer(folder: Path) -> bool:
+    return holds_model(folder) and read_json(current_file(folder, MODEL)).get("has_tokenizer", True)
+
+
+def _keep_copy(file: Path) -> None:
+    """Of a file that is not ours, but has the name of one of a model's."""
+    if file.is_file():
+        names = (file.with_name(f"{file.name}.kept{n or ''}") for n in itertools.count())
+        copy = shutil.copy2(file, next(name for name in names if not os.path.lexists(name)))
+        logger.warning(f"{file} belongs to no model of tokenembed's, so it is kept as {copy}.")
 
 
 def read_model(folder: Path) -> StoredVectors:
-    info = read_json(folder / MODEL)
+    model = read_unmixed(folder, FILES, lambda: _read_files(folder))
+    if model.tokenizer:
+        warn_if_outdated(model.tokenizer, str(folder))
+    return model
+
+
+def _read_files(folder: Path) -> StoredVectors:
+    info = read_json(current_file(folder, MODEL))
     if not isinstance(info, dict) or info.pop("format", None) != "tokenembed":
         raise InputError(f"{folder / MODEL}: not a tokenembed model. Check the path.")
     require_version(folder / MODEL, info.pop("version", None), VERSION)
-    arrays, _ = read_arrays(folder / VECTORS)
-    vocabulary = read_json(folder / _VOCABULARY)
-    tokenizer = load_tokenizer(folder / TOKENIZER) if info.pop("has_tokenizer", True) else None
+    arrays, _ = read_arrays(current_file(folder, VECTORS))
+    vocabulary = read_json(current_file(folder, _VOCABULARY))
+    has_tokenizer = info.pop("has_tokenizer", True)
+    tokenizer = read_tokenizer(current_file(folder, TOKENIZER)) if has_tokenizer else None
     try:
-        tokens, matrix = vocabulary["tokens"], arrays.pop("embeddings")
+        tokens, matrix = checked_tokens(vocabulary["tokens"]), arrays.pop("embeddings")
         counts = None if vocabulary["counts"] is None else np.array(vocabulary["counts"], np.int64)
-        "".join(tokens).encode()
         shapes = (
             (len(tokens),),
             matrix.shape[:-1],
@@ -84,7 +126,7 @@ def read_model(folder: Path) -> StoredVectors:
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
     """Of a model, or of a run so far."""
-    path, records = require_existing(folder) / METRICS, []
+    path, records = current_file(require_existing(folder), METRICS), []
     for number, line in enumerate(read_lines(path) if path.exists() else (), 1):
         try:
             records += [dict(json.loads(line))] if line.strip() else []

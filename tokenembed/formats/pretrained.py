@@ -9,11 +9,11 @@ import numpy as np
 
 from tokenembed.errors import InputError, TokenembedError
 from tokenembed.files import read_json
-from tokenembed.formats import hub
+from tokenembed.formats import hub, sentence_settings
 from tokenembed.formats.arrays import read_arrays
 from tokenembed.formats.encoder_shape import ACTIVATIONS, KEY, TABLE, EncoderShape
 from tokenembed.formats.stored import StoredVectors
-from tokenembed.formats.tokenizer_files import load_tokenizer
+from tokenembed.formats.tokenizer_files import read_tokenizer
 from tokenembed.formats.tokenizer_json import from_document
 from tokenembed.names import TOKENIZER
 from tokenembed.text.hub_tokenizer import HubTokenizer
@@ -70,6 +70,12 @@ def read_pretrained(folder: Path) -> StoredVectors:
 
 
 def _read(name: str, find: Callable[[str], Path]) -> StoredVectors:
+    def find_if_there(file: str) -> Path | None:
+        try:
+            return find(file)
+        except InputError:
+            return None
+
     config = read_json(find(CONFIG))
     kind = config.get("model_type") if isinstance(config, dict) else None
     if kind not in ("bert", "gpt2"):
@@ -98,14 +104,15 @@ def _read(name: str, find: Callable[[str], Path]) -> StoredVectors:
         raise InputError(f"{name}: not a whole {kind} model ({reason}). Fetch it again.") from None
     shape = shape._replace(activation=activation, favors_near=False)
     arrays = {f"{KEY}/{key}": array for key, array in weights.items()}
-    return StoredVectors(
-        tokens, matrix, tokenizer, None, arrays, {"pretrained": name, KEY: shape._asdict()}
-    )
+    info: dict[str, Any] = {"pretrained": name, KEY: shape._asdict()}
+    if settings := sentence_settings.read_sentence_settings(name, find_if_there):
+        info[sentence_settings.KEY] = settings
+    return StoredVectors(tokens, matrix, tokenizer, None, arrays, info)
 
 
 def _tokenizer(path: Path, kind: str) -> Tokenizer:
     if kind == "gpt2" and not path.exists():
-        return load_tokenizer(path.parent)
+        return read_tokenizer(path.parent)
     if kind == "gpt2":
         document = read_json(path)
         # Fine-tuning leaves these behind. They say how batches were framed, not how text is split.

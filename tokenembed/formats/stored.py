@@ -1,17 +1,21 @@
 """What a model folder or a vector file holds."""
 
+import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tokenembed import checks
 from tokenembed.config import MAX_D_MODEL
 from tokenembed.data.encoded import MAX_TOKEN_LENGTH
 from tokenembed.errors import InputError, UsageError
 from tokenembed.formats.subwords import Subwords
-from tokenembed.reporting import counted, logger
+from tokenembed.formats.token_list import TokenList
+from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.tokenizer import Tokenizer
 
+ROW_ARRAYS = ("context", "biases")  # Those of `other_arrays` that have a row for each token.
 MAX_ROWS = 100_000_000
 MAX_MATRIX_BYTES = 256 << 30
 
@@ -27,12 +31,35 @@ class StoredVectors:
     metrics: list[dict[str, Any]] = field(default_factory=list)
     subwords: Subwords | None = None
 
-    def __post_init__(self) -> None:
-        self.matrix = np.asarray(self.matrix, np.float32)
-        if self.matrix.ndim != 2 or len(self.matrix) != len(self.tokens):
-            raise UsageError(
-                f"{len(self.tokens):,} tokens for rows of {self.matrix.shape}. Give each a row."
-            )
+
+def checked_tokens(values: object) -> TokenList:
+    """Tokens as they can be stored. A whole number, such as an item's ID, becomes its digits."""
+    if isinstance(values, set | frozenset):
+        raise checks.wrong("tokens", values, "a list in the rows' order")
+    tokens = TokenList(checks.many("tokens", values, "strings"))
+    if not set(map(type, tokens)) <= {str}:
+        for row, token in enumerate(tokens):
+            if not isinstance(token, str | numbers.Integral) or isinstance(token, bool):
+                raise checks.wrong(f"tokens[{row}]", token, "a string or a whole number")
+        tokens = TokenList(map(str, tokens))
+    try:
+        "".join(tokens).encode()
+    except UnicodeEncodeError:
+        raise UsageError(f"tokens={brief(values)}: one has a lone surrogate. Remove it.") from None
+    return tokens
+
+
+def require_finite(name: str, vectors: StoredVectors) -> None:
+    ngrams = {"n-grams": vectors.subwords.rows} if vectors.subwords else {}
+    if not checks.is_finite(vectors.matrix):
+        row = int(np.isfinite(vectors.matrix).all(1).argmin())
+        raise InputError(
+            f"{name}, row {row + 1} ({brief(vectors.tokens[row])}): NaN or infinity. "
+            "Restore the model, or train it again."
+        )
+    for part, array in (vectors.other_arrays | ngrams).items():
+        if not checks.is_finite(array):
+            raise InputError(f"{name}: NaN or infinity in {part}. Restore the model.")
 
 
 def require_shape(name: str, rows: int, d_model: int) -> None:

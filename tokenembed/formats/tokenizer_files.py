@@ -6,34 +6,48 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+import regex
+
+from tokenembed import checks
 from tokenembed.data.decoding import read_lines
-from tokenembed.errors import InputError, UsageError
-from tokenembed.files import (
-    PathLike,
-    json_bytes,
-    open_bytes,
-    read_json,
-    require_existing,
-    write_file,
-)
+from tokenembed.errors import InputError
+from tokenembed.files import PathLike, json_bytes, open_bytes, read_json, require_existing
 from tokenembed.formats.tokenizer_json import from_document, symbols_by_id, to_document
 from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
 from tokenembed.text.bpe import Pair
 from tokenembed.text.bpe_tokenizer import BpeTokenizer
-from tokenembed.text.byte_symbols import BYTE_SYMBOLS, to_symbols
+from tokenembed.text.byte_symbols import BYTE_SYMBOLS, from_symbols, to_symbols
+from tokenembed.text.phrases import PhraseTokenizer
 from tokenembed.text.pretokenizer import NAMED_PATTERNS, Pretokenizer
+from tokenembed.text.splitters import GPT2_PATTERN
+from tokenembed.text.sudachi import SudachiTokenizer
 from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.writing import current_file, write_file
 
 TIKTOKEN_PATTERNS = ("gpt2", "cl100k", "o200k")
 _PATTERN_BY_SIZE = {50_256: "gpt2", 50_280: "gpt2", 100_256: "cl100k", 199_998: "o200k"}
 _MAX_TIKTOKEN_BYTES = 4096
+# transformers' classes that split text as GPT-2 does.
+_LIKE_GPT2 = (
+    "GPT2",
+    "Roberta",
+    "Bart",
+    "Longformer",
+    "LED",
+    "Deberta",
+    "Blenderbot",
+    "CodeGen",
+    "Mvp",
+)
 _FORMATS = "Give a tokenizer.json, a vocab.json beside its merges.txt, or a tiktoken file."
 
 
 def save_tokenizer(tokenizer: Tokenizer, path: PathLike, overwrite: bool = False) -> None:
     """Writes a tokenizer.json. Hugging Face loads it, unless it has Sudachi or phrases."""
-    write_file(path, json_bytes(to_document(tokenizer), indent=None), overwrite)
+    document = to_document(checks.instance("tokenizer", tokenizer, Tokenizer))
+    path, overwrite = checks.path("path", path), checks.switch("overwrite", overwrite)
+    write_file(path, json_bytes(document, indent=None), overwrite)
 
 
 def load_tokenizer(path: PathLike, pattern: str | None = None) -> Tokenizer:
@@ -41,9 +55,27 @@ def load_tokenizer(path: PathLike, pattern: str | None = None) -> Tokenizer:
 
     A tiktoken file does not say how to split text: `pattern` is gpt2, cl100k or o200k.
     """
+    if pattern is not None:
+        checks.choice("pattern", pattern, TIKTOKEN_PATTERNS)
+    tokenizer = read_tokenizer(checks.path("path", path), pattern)
+    warn_if_outdated(tokenizer, str(path))
+    return tokenizer
+
+
+def warn_if_outdated(tokenizer: Tokenizer, name: str) -> None:
+    words = tokenizer.words if isinstance(tokenizer, PhraseTokenizer) else tokenizer
+    if isinstance(words, SudachiTokenizer) and words.rules == 1:
+        logger.warning(
+            f"{name} is from an earlier release, whose Sudachi cut numbers into digits, and goes "
+            "on splitting so. Retraining it would keep numbers whole."
+        )
+
+
+def read_tokenizer(path: PathLike, pattern: str | None = None) -> Tokenizer:
     path = require_existing(path)
     if path.is_dir():
-        found = [path / name for name in (TOKENIZER, "vocab.json") if (path / name).exists()]
+        files = (current_file(path, name) for name in (TOKENIZER, "vocab.json"))
+        found = [file for file in files if file.exists()]
         if not found:
             raise InputError(f"{path}: the folder holds no tokenizer. {_FORMATS}")
         path = found[0]
@@ -84,8 +116,43 @@ def _gpt2_document(ids: dict[str, int], path: Path) -> dict[str, object]:
     special = [
         {"content": t, "id": i, "special": True} for t, i in ids.items() if t not in reachable
     ]
+    settings = _settings_beside(path)
+    if other_way := _unlike_gpt2(ids.keys() - reachable, merges, reachable, settings):
+        raise InputError(
+            f"{path}: {other_way} is not supported, only GPT-2's way of splitting. "
+            "Give its tokenizer.json, or use Hugging Face's tokenizers for it."
+        )
+    split = {"type": "ByteLevel", "add_prefix_space": bool(settings.get("add_prefix_space"))}
     model = {"vocab": ids, "merges": merges}
-    return {"added_tokens": special, "pre_tokenizer": {"type": "ByteLevel"}, "model": model}
+    return {"added_tokens": special, "pre_tokenizer": split, "model": model}
+
+
+def _settings_beside(path: Path) -> dict[str, object]:
+    file = path.with_name("tokenizer_config.json")
+    settings = read_json(file) if file.exists() else {}
+    return settings if isinstance(settings, dict) else {}
+
+
+def _unlike_gpt2(
+    unreachable: set[str], merges: list[list[str]], reachable: set[str], settings: dict[str, object]
+) -> str | None:
+    """These two files do not say how text is split, but they show if it is not as in GPT-2."""
+    for marker in ("</w>", "##", "@@"):
+        if {marker + "a", "a" + marker} & unreachable:
+            return f"the word marker {marker}"
+    for part in (part for merge in merges for part in merge if part not in reachable):
+        return f"a merge of {part!r}, which bytes do not make,"
+    owner = re.sub("(Tokenizer)?(Fast)?$", "", str(settings.get("tokenizer_class") or "GPT2"))
+    if owner not in (*_LIKE_GPT2, "PreTrained", "TokenizersBackend"):
+        return f"the class {settings['tokenizer_class']}"
+    texts = (from_symbols(token).decode(errors="replace") for token in sorted(reachable))
+    # A token may be the start of a contraction, or hold only a part of a character.
+    whole = (text for text in texts if "\ufffd" not in text and not text.startswith("'"))
+    pattern = regex.compile(GPT2_PATTERN)
+    crossing = [text for text in whole if not pattern.fullmatch(text)]
+    if len(crossing) * 100 > len(merges):
+        return f"a pattern that lets {crossing[0]!r} be one token"
+    return None
 
 
 def _read_tiktoken(path: Path, pattern: str | None) -> BpeTokenizer:
@@ -112,8 +179,6 @@ def _read_tiktoken(path: Path, pattern: str | None) -> BpeTokenizer:
         logger.warning(
             f"{path} does not say how to split text. Using {pattern}'s way; see tokenize --pattern."
         )
-    if pattern not in TIKTOKEN_PATTERNS:
-        raise UsageError(f"--pattern={pattern}: choose one of {', '.join(TIKTOKEN_PATTERNS)}.")
     last_merges = [
         _last_merge(token, ranks) for token in symbols if len(token) > 1 and token in ranks
     ]

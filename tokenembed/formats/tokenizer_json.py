@@ -11,18 +11,26 @@ import regex
 from tokenembed.config import SUDACHI_FORMS, SUDACHI_MODES
 from tokenembed.errors import InputError
 from tokenembed.files import require_version
-from tokenembed.reporting import logger
+from tokenembed.formats.split_patterns import other_syntax
+from tokenembed.reporting import brief, logger
 from tokenembed.text import sudachi
 from tokenembed.text.bpe_tokenizer import MAX_BPE_TOKENS, BpeTokenizer
 from tokenembed.text.hub_tokenizer import HubTokenizer
 from tokenembed.text.pattern_tokenizer import PATTERNS, PatternTokenizer
 from tokenembed.text.phrases import PhraseTokenizer
 from tokenembed.text.pretokenizer import NAMED_PATTERNS, WHOLE_TEXT_PATTERN, Pretokenizer
-from tokenembed.text.splitters import GPT2_PATTERN, SPACE_PATTERN, usual_steps
+from tokenembed.text.splitters import (
+    GPT2_PATTERN,
+    INVISIBLE_PATTERN,
+    RULES,
+    SPACE_PATTERN,
+    usual_steps,
+)
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, Vocabulary
 
-VERSION = 2  # Version 1 is the same, without phrases and Hugging Face's own tokenizers.
+# Versions 1 and 2 split by rules 1. Version 1 has no phrases, and no tokenizers of Hugging Face's.
+VERSION = 3
 Json = dict[str, Any]
 
 _NORMALIZERS = ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")
@@ -30,8 +38,7 @@ _OTHER_BPE_FEATURES = (
     "dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "fuse_unk",
 )  # fmt: skip
 _WHITESPACE_PATTERN = r"\w+|[^\w\s]+"
-# Syntax that Oniguruma, which Hugging Face uses, reads differently from `regex`.
-_OTHER_DIALECT = regex.compile(r"\\[hHwWbBZ]|\d\}\+|&&|\[\[|(?<![\\\[])\^|(?<!\\)\$|\(\?[a-z]*[ms]")
+_NO_INVISIBLE = {"type": "Replace", "pattern": {"Regex": INVISIBLE_PATTERN}, "content": ""}
 _FINAL_SIGMA = {"type": "Replace", "pattern": {"Regex": r"(?<=\p{L})Σ(?!\p{L})"}, "content": "ς"}
 
 
@@ -110,6 +117,7 @@ def _word_parts(tokenizer: Tokenizer) -> Json:
         "version": VERSION,
         "kind": tokenizer.kind,
         "lowercase": tokenizer.lowercase,
+        "rules": tokenizer.rules,
         "unknown": vocabulary.unknown if vocabulary else None,
         "counts": vocabulary.counts if vocabulary else None,
     }
@@ -125,6 +133,8 @@ def _word_parts(tokenizer: Tokenizer) -> Json:
         split = _split(PATTERNS[tokenizer.kind], keeps_gaps=False)
         if tokenizer.lowercase and tokenizer.kind != "char":
             steps.insert(0, _FINAL_SIGMA)
+        if tokenizer.ignores_invisible:
+            steps.insert(0, _NO_INVISIBLE)
     model = {
         "type": "WordLevel",
         "tokenembed": settings,
@@ -148,8 +158,11 @@ def _read_words(model: Json, name: str) -> Tokenizer:
         if has_gaps or unknown not in (None, *tokens):
             raise ValueError("its IDs have gaps, or omit its unknown token")
         vocabulary = Vocabulary(tuple(tokens), counts and tuple(counts), unknown)
+    rules = settings["rules"] if settings["version"] > 2 else 1
+    if rules not in range(1, RULES + 1):
+        raise ValueError(f"its rules {rules!r} are unknown")
     if settings["kind"] in PATTERNS:
-        return PatternTokenizer(settings["kind"], settings["lowercase"], vocabulary)
+        return PatternTokenizer(settings["kind"], settings["lowercase"], vocabulary, rules)
     mode, form, dictionary = settings["mode"], settings["form"], settings["dictionary"]
     if mode not in SUDACHI_MODES or form not in SUDACHI_FORMS:
         raise _Unsupported(f"Sudachi's mode {mode} with the form {form}")
@@ -160,7 +173,9 @@ def _read_words(model: Json, name: str) -> Tokenizer:
             "so words may split differently. To match, run: "
             f"pip install sudachidict-core=={dictionary}"
         )
-    return sudachi.SudachiTokenizer(mode, form, settings["lowercase"], vocabulary, dictionary)
+    return sudachi.SudachiTokenizer(
+        mode, form, settings["lowercase"], vocabulary, dictionary, rules
+    )
 
 
 def _bpe_parts(tokenizer: BpeTokenizer) -> Json:
@@ -274,7 +289,7 @@ def _read_pretokenizer(document: Json, steps: tuple[str, ...]) -> tuple[bool, Pr
     keeps_gaps = split["behavior"] == "Isolated"
     if not keeps_gaps and (split["behavior"], split["invert"]) != ("Removed", True):
         raise _Unsupported(f"the Split behavior {split['behavior']}")
-    if pattern not in NAMED_PATTERNS.values() and (syntax := _OTHER_DIALECT.search(pattern)):
-        raise _Unsupported(f"{syntax[0]} in a Split pattern")
+    if pattern not in NAMED_PATTERNS.values() and (syntax := other_syntax(pattern)):
+        raise _Unsupported(f"{syntax} in the Split pattern {brief(pattern)}")
     regex.compile(pattern)
     return bool(byte_level), Pretokenizer(pattern, steps, keeps_gaps)

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -9,17 +11,11 @@ from typing import BinaryIO
 import numpy as np
 from xopen import xopen
 
+from tokenembed import checks
 from tokenembed.config import EncodingConfig
 from tokenembed.data.decoding import BinaryFileError
-from tokenembed.errors import InputError, UsageError, did_you_mean
-from tokenembed.files import (
-    COMPRESSED_SUFFIXES,
-    PathLike,
-    atomic_file,
-    atomic_folder,
-    open_bytes,
-    require_existing,
-)
+from tokenembed.errors import InputError, UsageError
+from tokenembed.files import COMPRESSED_SUFFIXES, PathLike, open_bytes, require_existing
 from tokenembed.formats import (
     encoder_shape,
     fasttext,
@@ -31,19 +27,20 @@ from tokenembed.formats import (
     word2vec,
 )
 from tokenembed.formats.escaping import escape_tokens
-from tokenembed.formats.stored import StoredVectors
+from tokenembed.formats.stored import StoredVectors, require_finite
 from tokenembed.names import MODEL, UNFINISHED, VECTORS
-from tokenembed.reporting import logger
+from tokenembed.reporting import counted, logger
+from tokenembed.writing import atomic_file, atomic_folder, current_file, warn_of_misleading_name
 
 
 def read_vectors(
     path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig"
 ) -> StoredVectors:
     """The format is told by the content. `limit` keeps the first rows only."""
-    if limit is not None and limit < 1:
-        raise UsageError(f"--limit={limit}: read at least 1 row.")
+    path, encoding = checks.path("path", path), EncodingConfig(encoding=encoding).encoding
+    limit = None if limit is None else checks.whole_number("limit", limit, 1)
     if isinstance(path, str) and path.startswith(hub.PREFIX):
-        return _first_rows(pretrained.read_from_hub(path.removeprefix(hub.PREFIX)), limit)
+        return _first_rows(pretrained.read_from_hub(path.removeprefix(hub.PREFIX)), limit, path)
     path = require_existing(path)
     if path.name in (MODEL, VECTORS, model2vec.ARRAYS):
         path = path.parent
@@ -51,7 +48,6 @@ def read_vectors(
         return _read_folder(path, limit)
     if not path.is_file():
         raise InputError(f"{path}: vectors cannot be read from a pipe. Save them to a file first.")
-    encoding = EncodingConfig(encoding=encoding).encoding
     with open_bytes(path) as stream:
         head = stream.read(fasttext.HEAD_BYTES)
     if head.startswith(b"PK\x03\x04"):
@@ -73,29 +69,32 @@ def read_vectors(
 
 
 def _read_folder(folder: Path, limit: int | None) -> StoredVectors:
-    if (folder / MODEL).exists():
-        return _first_rows(model_folder.read_model(folder), limit)
+    if model_folder.holds_model(folder):
+        return _first_rows(model_folder.read_model(folder), limit, folder)
     if pretrained.is_pretrained(folder):
-        return _first_rows(pretrained.read_pretrained(folder), limit)
-    if (folder / model2vec.ARRAYS).exists():
+        return _first_rows(pretrained.read_pretrained(folder), limit, folder)
+    if current_file(folder, model2vec.ARRAYS).exists():
         return model2vec.read_model2vec(folder, limit)
+    if current_file(folder, MODEL).exists():  # Reading says what is wrong with it.
+        return _first_rows(model_folder.read_model(folder), limit, folder)
     if (folder / UNFINISHED).exists():
         raise InputError(f"{folder}: its training has not finished. Run the train command again.")
     raise InputError(f"{folder}: the folder holds no {MODEL}. Check the path.")
 
 
-def _first_rows(model: StoredVectors, limit: int | None) -> StoredVectors:
-    """What is left is static vectors alone: the other arrays belong with the whole table."""
-    if limit is None:
-        return model
-    return dataclasses.replace(
-        model,
-        tokens=model.tokens[:limit],
-        matrix=model.matrix[:limit],
-        counts=None if model.counts is None else model.counts[:limit],
-        other_arrays={},
-        info={key: value for key, value in model.info.items() if key != encoder_shape.KEY},
-    )
+def _first_rows(model: StoredVectors, limit: int | None, name: PathLike) -> StoredVectors:
+    """What `limit` leaves is static vectors alone: the other arrays belong with the whole table."""
+    if limit is not None:
+        model = dataclasses.replace(
+            model,
+            tokens=model.tokens[:limit],
+            matrix=model.matrix[:limit],
+            counts=None if model.counts is None else model.counts[:limit],
+            other_arrays={},
+            info={key: value for key, value in model.info.items() if key != encoder_shape.KEY},
+        )
+    require_finite(str(name), model)
+    return model
 
 
 def _to_file(write: Callable[[StoredVectors, BinaryIO], None]) -> Callable[..., None]:
@@ -114,10 +113,17 @@ def _to_file(write: Callable[[StoredVectors, BinaryIO], None]) -> Callable[..., 
 
 def _write_projector(vectors: StoredVectors, path: PathLike, overwrite: bool) -> None:
     """TensorFlow's Embedding Projector takes a single column of labels without a header."""
-    labels = "".join(f"{token}\n" for token in escape_tokens(vectors.tokens))
+    # It drops a line that is all whitespace, which would shift every later label.
+    text, spaces = re.subn(
+        r"[^\S\n]",
+        lambda space: f"\\u{ord(space[0]):04x}",
+        "\n".join(escape_tokens(vectors.tokens)),
+    )
+    if spaces:
+        logger.info(f"Escaped {counted(spaces, 'other space')}, as \\u3000 and the like.")
     with atomic_folder(path, overwrite) as folder:
         np.savetxt(folder / "vectors.tsv", vectors.matrix, "%.9g", delimiter="\t")
-        (folder / "metadata.tsv").write_bytes(labels.encode())
+        (folder / "metadata.tsv").write_bytes(f"{text}\n".encode())
 
 
 EXPORTERS: dict[str, Callable[..., None]] = {
@@ -131,12 +137,22 @@ EXPORTERS: dict[str, Callable[..., None]] = {
 }
 
 
+_SUFFIXES = {  # Those that suit each format's file.
+    "word2vec": (".txt", ".vec"),
+    "glove": (".txt", ".vec"),
+    "word2vec_binary": (".bin",),
+    "fasttext": (".bin",),
+    "npz": (".npz",),
+}
+
+
 def export_vectors(vectors: StoredVectors, path: PathLike, format: str, overwrite: bool) -> None:
-    if format not in EXPORTERS:
+    checks.choice("format", format, EXPORTERS)
+    if format == "model2vec" and model_folder.holds_model(Path(os.path.expanduser(path))):
         raise UsageError(
-            f"--format={format}: choose one of "
-            f"{', '.join(EXPORTERS)}.{did_you_mean(format, EXPORTERS)}"
+            f"{path} holds a model, whose tokenizer this would replace. Choose another."
         )
     if vectors.subwords and format != "fasttext":
         logger.info(f"{format} has no room for n-grams, so unseen words will have no vectors.")
     EXPORTERS[format](vectors, path, overwrite)
+    warn_of_misleading_name(path, f"{format} (see --format)", _SUFFIXES.get(format, ()))

@@ -22,6 +22,9 @@ _NUMBER = re.compile(
 )
 _BATCH_CHARACTERS = 1 << 22
 _MAX_TITLE_LINES = 10
+_NEXT_WORD = re.compile(rb"[^\x00-\x20]{0,200} ")
+_MAX_WORDS = 20  # In a binary file's token.
+_LOOKAHEAD_BYTES = 201 * _MAX_WORDS + 1
 
 Batch = tuple[list[str], np.ndarray]
 
@@ -55,6 +58,7 @@ def read_word2vec(path: Path, limit: int | None, encoding: str) -> StoredVectors
             data += rows.tobytes()
             require_shape(name, len(tokens), rows.shape[1])
     matrix = np.frombuffer(data, "<f4").reshape(len(tokens), -1 if tokens else 0)
+    _warn_of_numbered(tokens, name, matrix.shape[1])
     return from_foreign(name, unescape_tokens(_mended(tokens, name, encoding), name), matrix)
 
 
@@ -93,6 +97,16 @@ def _mended(tokens: list[str], name: str, encoding: str) -> list[str]:
     return [undecoded.sub("\ufffd", token) for token in tokens]
 
 
+def _warn_of_numbered(tokens: list[str], name: str, d_model: int) -> None:
+    """Such a row could also be one with too many numbers."""
+    spaced = (token for token in tokens if " " in token)
+    if numbered := [token for token in spaced if _NUMBER.fullmatch(token.rpartition(" ")[2])]:
+        logger.warning(
+            f"{name}: with {d_model} numbers a row, {counted(len(numbered), 'token')} came to "
+            f"end in a number, as {numbered[0][:60]!r} does."
+        )
+
+
 def _note_count(name: str, claimed: int | None, found: int, limit: int | None) -> None:
     if found and claimed is not None and claimed != found and found != limit:
         logger.warning(
@@ -107,23 +121,50 @@ def _binary_batches(
     require_shape(name, claimed, d_model)
     encoding = encoding.removesuffix("-sig")
     held, count, size = b"", 0, 4 * d_model
-    while count != limit and (block := stream.read(BLOCK_BYTES)):
-        held += block
+    block = b"start"
+    while count != limit and block:
+        held += (block := stream.read(BLOCK_BYTES))
         tokens, rows, start = [], [], 0
-        while count != limit and 0 <= (space := held.find(b" ", start)) < len(held) - size:
+        last_space = len(held) - size - (_LOOKAHEAD_BYTES if block else 0)
+        while count != limit and 0 <= (space := held.find(b" ", start)) < last_space:
+            if _NEXT_WORD.match(held, space + 1):
+                space = _token_end(held, space, size, encoding)
             tokens.append(held[start:space].lstrip(b"\r\n").decode(encoding, "surrogateescape"))
             start = space + 1 + size
             rows.append(held[space + 1 : start])
             count += 1
         held = held[start:]
         yield tokens, np.frombuffer(b"".join(rows), "<f4").reshape(-1, d_model)
-        if len(held) > size + 4 * MAX_TOKEN_LENGTH + 2:
+        if len(held) > size + 4 * MAX_TOKEN_LENGTH + _LOOKAHEAD_BYTES:
             break
     if held.strip() and count != limit:
         raise InputError(
             f"{name}: cut short or damaged in row {count + 1:,} of {claimed:,}. Fetch it again."
         )
     _note_count(name, claimed, count, limit)
+
+
+def _token_end(data: bytes, space: int, size: int, encoding: str) -> int:
+    """The space before a row's numbers. A token may hold spaces, and so may numbers, by chance.
+
+    Bytes that are read from the wrong place give numbers of absurd sizes.
+    """
+
+    def fit(space: int) -> tuple[bool, bool]:
+        sizes = abs(np.frombuffer(data, "<f4", size // 4, space + 1))
+        is_usual = (sizes == 0) | ((sizes > 1e-12) & (sizes < 1e6))
+        return data[space + 1 + size : space + 2 + size] == b"\n", bool(is_usual.all())
+
+    spaces = [space]
+    while len(spaces) < _MAX_WORDS and (word := _NEXT_WORD.match(data, spaces[-1] + 1)):
+        if word.end() + size > len(data) or "\ufffd" in word[0].decode(encoding, "replace"):
+            break
+        spaces.append(word.end() - 1)
+    if len(spaces) == 1:
+        return space
+    ends_line = fit(space)[0]
+    fitting = (later for later in spaces if (found := fit(later))[1] and found[0] >= ends_line)
+    return next(fitting, space)
 
 
 def _text_batches(stream: BinaryIO, name: str, encoding: str, limit: int | None) -> Iterator[Batch]:
@@ -142,7 +183,7 @@ def _text_batches(stream: BinaryIO, name: str, encoding: str, limit: int | None)
     count = 0
     while batch := list(itertools.islice(rows, _BATCH_CHARACTERS // (10 * d_model) + 1)):
         count += len(batch)
-        yield _parse_batch(batch, d_model, name)
+        yield _parse_batch(batch, d_model, name, has_header=claimed is not None)
     if claimed is not None and count < claimed and count != limit and last_character != "\n":
         raise InputError(f"{name}: cut short in row {count:,} of {claimed:,}. Fetch it again.")
     _note_count(name, claimed, count, limit)
@@ -179,13 +220,21 @@ def _read_head(head: list[tuple[int, str]], name: str) -> tuple[int | None, int,
     claimed, d_model = int(header[1]), int(header[2])
     require_shape(name, claimed, d_model)
     below = widths[start + 1 :]
-    if len(below) > 1 and set(below) == {usual} and 0 < usual != d_model:
+    is_uniform = len(below) > 1 and set(below) == {usual} and 0 < usual != d_model
+    if is_uniform and (usual < d_model or _are_too_wide(head[start + 1 :], d_model)):
         logger.warning(f"{name}: the header says {d_model} numbers a row, but there are {usual}.")
         d_model = usual
     return claimed, d_model, start + 1
 
 
-def _parse_batch(batch: list[tuple[int, str]], d_model: int, name: str) -> Batch:
+def _are_too_wide(rows: list[tuple[int, str]], d_model: int) -> bool:
+    """Whether each row has more numbers than `d_model`, rather than a key such as `apollo 11`."""
+    keys = [_fields(line)[:-d_model] for _, line in rows]
+    are_fractions = all(len(key) > 1 and "." in key[-1] for key in keys)
+    return are_fractions and len({key[0] for key in keys}) == len(keys)
+
+
+def _parse_batch(batch: list[tuple[int, str]], d_model: int, name: str, has_header: bool) -> Batch:
     tokens, _, numbers = zip(*(line.partition(" ") for _, line in batch), strict=True)
     try:
         if all(tokens) and all(map(str.strip, numbers)):
@@ -194,21 +243,24 @@ def _parse_batch(batch: list[tuple[int, str]], d_model: int, name: str) -> Batch
                 return list(tokens), rows
     except ValueError:
         pass  # Some row is unusual, or wrong.
-    parsed = [_parse_row(line, d_model, f"{name}, line {number}") for number, line in batch]
+    parsed = [
+        _parse_row(line, d_model, f"{name}, line {number}", has_header) for number, line in batch
+    ]
     with np.errstate(over="ignore"):
         rows = np.array([row for _, row in parsed]).astype(np.float32)
     return [token for token, _ in parsed], rows
 
 
-def _parse_row(line: str, d_model: int, place: str) -> tuple[str, list[float]]:
+def _parse_row(line: str, d_model: int, place: str, has_header: bool) -> tuple[str, list[float]]:
     """The plain reader of a row. A token may hold spaces, or be one."""
     fields = _fields(line)
     words, numbers = fields[:-d_model], fields[-d_model:]
-    if (
-        len(numbers) == d_model
-        and (words or line[0] == " ")
-        and not any(map(_NUMBER.fullmatch, words[1:]))
-    ):
+    spare = list(filter(_NUMBER.fullmatch, words[1:]))
+    if has_header:  # Its width is trusted, unless two rows seem to have run together.
+        is_token = len(spare) < max(d_model, 3)
+    else:  # Only the way in which they are written tells a token's numbers from a vector's.
+        is_token = not spare or (all(map(str.isdecimal, spare)) and "." in "".join(numbers))
+    if len(numbers) == d_model and (words or line[0] == " ") and is_token:
         try:
             return " ".join(words) or " ", [float(number) for number in numbers]
         except ValueError:

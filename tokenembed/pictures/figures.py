@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tokenembed.errors import UsageError, import_extra
-from tokenembed.files import PathLike, require_vacant, write_file
+from tokenembed.files import PathLike
 from tokenembed.reporting import counted, logger, printable, shown
+from tokenembed.writing import require_vacant, write_file
 
 INK = "#222222"
 _COLORS = ("#0b66b2", "#d4570f", "#1a8a54", "#a3418f", "#8a6d00", "#0f8f9c", "#c22d3d", "#5b52c4")

@@ -6,6 +6,9 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
+from tokenembed import checks
 from tokenembed.config import TrainConfig
 from tokenembed.errors import UsageError, did_you_mean
 from tokenembed.options import Options, checked_value, option, value_type
@@ -44,9 +47,11 @@ def parse_grid(grid: str | Mapping[str, Iterable[Any]]) -> Grid:
     >>> parse_grid(" d_model = 100, 50, 100 ; lowercase=true ")
     {'d_model': [50, 100], 'lowercase': [True]}
     """
+    if not isinstance(grid, str | Mapping):
+        raise checks.wrong("grid", grid, "a dict of lists, or a string")
     axes: Grid = {}
     for name, values in _split(grid) if isinstance(grid, str) else grid.items():
-        name = name.strip().removeprefix("--").lower()
+        name = checks.text("A key of grid", name).strip().removeprefix("--").lower()
         sweepable = TrainConfig().result_values().keys() - {"processes"}
         if name not in sweepable:
             raise UsageError(
@@ -54,9 +59,7 @@ def parse_grid(grid: str | Mapping[str, Iterable[Any]]) -> Grid:
                 f"training.{did_you_mean(name, sweepable)}"
             )
         listed = (
-            [values]
-            if isinstance(values, str) or not isinstance(values, Iterable)
-            else list(values)
+            [values] if isinstance(values, str | bytes) or not np.iterable(values) else list(values)
         )
         if not listed:
             raise UsageError(f"--grid: {name} has no values. Write them as in {_EXAMPLE}.")

@@ -12,19 +12,28 @@ from tokenembed.config import BPE_KINDS, ENCODERS, ReadConfig, TokenizerConfig, 
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
+from tokenembed.names import SWEEP
 from tokenembed.reporting import logger
+from tokenembed.sweeps.report import REPORT, RESULTS
 from tokenembed.sweeps.trial import Trial, short_hash, trial_name
 from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.training.run import input_files
 from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind
 from tokenembed.training.warm_start import following, inherited_tokenizer, source_digest
 from tokenembed.vectors.embeddings import Embeddings, load_static
+from tokenembed.writing import require_no_input
 
 _MIN_ITEMS_OF_PACKAGED_SET = 50
 _MIN_ITEMS_OF_NAMED_SET = 3
 
 
 def plan_trials(
-    corpus: CorpusLike, configs: list[TrainConfig], folder: Path, cache: Path, scratch: Path
+    corpus: CorpusLike,
+    configs: list[TrainConfig],
+    folder: Path,
+    cache: Path,
+    scratch: Path,
+    rules: int,
 ) -> tuple[list[Trial], list[str]]:
     """The trials, and the fingerprints of their corpora. `scratch` takes what cannot be cached."""
     sources = {path: load_static(path) for path in {config.init_from for config in configs} if path}
@@ -34,13 +43,15 @@ def plan_trials(
     encodings: dict[str, tuple[Tokenizer, EncodedCorpus]] = {}
     for key, config in dict(zip(keys, configs, strict=True)).items():
         opened = Corpus(corpus, config)
+        outputs = [folder.parent / name for name in (SWEEP, RESULTS, REPORT)]
+        require_no_input(outputs, input_files(opened, config), "--output_dir")
         if not opened.is_repeatable and len(set(keys)) > 1:
             raise UsageError(
                 "A grid over tokenizers reads the corpus several times. Give it as files."
             )
         place = cache if opened.is_repeatable else scratch
-        inherited = inherited_tokenizer(config, sources.get(config.init_from or ""))
-        encodings[key] = encode_corpus(opened, config, place, inherited)
+        inherited = inherited_tokenizer(config, sources.get(config.init_from or ""), rules)
+        encodings[key] = encode_corpus(opened, config, place, inherited, rules)
 
     sizes = [
         encodings[k][1].vocabulary_size(c.min_count, c.vocab_size)

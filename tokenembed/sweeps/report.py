@@ -11,11 +11,11 @@ from typing import Any
 
 from tokenembed.config import TrainConfig
 from tokenembed.errors import TokenembedError
-from tokenembed.files import write_file
 from tokenembed.reporting import cell_text, logger
 from tokenembed.sweeps.grid import trial_flags
 from tokenembed.sweeps.plots import sweep_figures
 from tokenembed.sweeps.summary import SweepResult
+from tokenembed.writing import write_file
 
 RESULTS, REPORT = "results.csv", "report.html"
 _FORMULA_STARTS = tuple("=+-@\t\r\n＝＋－＠")

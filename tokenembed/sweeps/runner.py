@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,17 +10,11 @@ from concurrent.futures import Executor, as_completed
 from pathlib import Path
 from typing import Any
 
+from tokenembed import checks
 from tokenembed.config import TrainConfig
 from tokenembed.data.corpus import CorpusLike
 from tokenembed.errors import InputError, TokenembedError, UsageError
-from tokenembed.files import (
-    PathLike,
-    json_bytes,
-    read_json,
-    require_vacant,
-    require_version,
-    write_file,
-)
+from tokenembed.files import PathLike, json_bytes, read_json, require_version
 from tokenembed.names import SWEEP
 from tokenembed.options import warn_of_unused
 from tokenembed.reporting import counted, logger, progress
@@ -29,9 +24,11 @@ from tokenembed.sweeps.planning import plan_trials
 from tokenembed.sweeps.report import write_report
 from tokenembed.sweeps.summary import SweepResult, summarize
 from tokenembed.sweeps.trial import Outcome, Trial, run_trial, stored_outcome
+from tokenembed.text.splitters import RULES
 from tokenembed.training.run_folder import locked, require_same
+from tokenembed.writing import require_vacant, write_file
 
-VERSION = 1
+VERSION = 2  # The corpora of version 1 were split under rules 1.
 _LOCK = "sweep.lock"
 _TRIALS, _CORPORA = "trials", "corpora"
 
@@ -53,17 +50,23 @@ def sweep(
     Any `executor` whose workers see `output_dir` may stand in for the one in `sweep_config`.
     """
     axes, configs = _configurations(grid, config, sweep_config)
-    folder = Path(output_dir).expanduser().absolute()
+    folder = Path(os.path.expanduser(checks.path("output_dir", output_dir))).absolute()
+    overwrite = checks.switch("overwrite", overwrite)
+    if executor is not None and not hasattr(executor, "submit"):
+        raise checks.wrong("executor", executor, "a concurrent.futures.Executor")
     with _open_folder(folder, overwrite), tempfile.TemporaryDirectory(dir=folder) as scratch:
         fixed = {k: v for k, v in config.result_values().items() if k not in trial_flags(axes)}
         stored = None if overwrite else _read_manifest(folder, fixed)
         cache = Path(config.cache_dir or folder / _CORPORA).expanduser().absolute()
-        trials, fingerprints = plan_trials(corpus, configs, folder / _TRIALS, cache, Path(scratch))
+        rules = _rules_of(stored)
+        trials, fingerprints = plan_trials(
+            corpus, configs, folder / _TRIALS, cache, Path(scratch), rules
+        )
         if stored and not set(stored["corpora"]) & set(fingerprints):
             require_same(folder, "a sweep", {"corpus": stored["corpora"]}, {"corpus": fingerprints})
         _require_disk(folder, disk_bytes(trials))
         manifest = {"format": "tokenembed sweep", "version": VERSION, "flags": fixed}
-        manifest |= {"corpora": fingerprints, "grid": axes}
+        manifest |= {"corpora": fingerprints, "grid": axes, "rules": rules}
         write_file(folder / SWEEP, json_bytes(manifest), overwrite=True)
 
         outcomes = {trial.folder: stored_outcome(trial) for trial in trials}
@@ -97,7 +100,13 @@ def preview(
     with tempfile.TemporaryDirectory() as scratch:
         cache = Path(config.cache_dir or folder / _CORPORA).expanduser()
         cache = cache if cache.exists() else Path(scratch)
-        return plan_trials(corpus, configs, folder / _TRIALS, cache, Path(scratch))[0]
+        rules = _rules_of(_read_manifest(folder, {}))
+        return plan_trials(corpus, configs, folder / _TRIALS, cache, Path(scratch), rules)[0]
+
+
+def _rules_of(manifest: dict[str, Any] | None) -> int:
+    """A sweep goes on splitting as it began, since it knows its corpus by the result."""
+    return RULES if manifest is None else manifest.get("rules", 1)
 
 
 def disk_bytes(trials: Iterable[Trial]) -> int:
@@ -117,6 +126,8 @@ def _require_disk(folder: Path, needed: int) -> None:
 def _configurations(
     grid: GridLike, config: TrainConfig, sweep_config: SweepConfig
 ) -> tuple[Grid, list[TrainConfig]]:
+    checks.instance("config", config, TrainConfig)
+    checks.instance("sweep_config", sweep_config, SweepConfig)
     if config.processes > 1:
         raise UsageError("A trial runs in one process. Drop --processes, and see --executor.")
     axes = parse_grid(grid)
@@ -130,6 +141,8 @@ def _open_folder(folder: Path, overwrite: bool) -> Iterator[None]:
     """A new folder goes again if the sweep is refused before it starts."""
     if not any((folder / name).exists() for name in (SWEEP, _LOCK)):
         require_vacant(folder, overwrite)
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder as --output_dir.")
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / _LOCK, folder):

@@ -16,13 +16,14 @@ from tokenembed.analysis.evaluation import headline_scores
 from tokenembed.config import ENCODERS, TrainConfig
 from tokenembed.data.encoded import EncodedCorpus, open_encoded
 from tokenembed.errors import TokenembedError
-from tokenembed.files import json_bytes, read_json, write_file
-from tokenembed.formats.tokenizer_files import load_tokenizer
+from tokenembed.files import json_bytes, read_json
+from tokenembed.formats.tokenizer_files import read_tokenizer
 from tokenembed.names import MODEL
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training.run import placed, train_encoded
 from tokenembed.training.run_folder import open_run_folder
 from tokenembed.vectors.embeddings import Embeddings, load_static
+from tokenembed.writing import current_file, write_file
 
 _RESULT = "trial.json"
 _BYTES_PER_TOKEN = 50  # In the vocabulary and tokenizer files.
@@ -74,7 +75,7 @@ class Trial(NamedTuple):
 
     @property
     def is_trained(self) -> bool:
-        return (self.folder / MODEL).exists()
+        return current_file(self.folder, MODEL).exists()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,13 +110,14 @@ def run_trial(trial: Trial) -> Outcome:
             outcome = _score(trial, vectors, seconds)
         write_file(trial.folder / _RESULT, json_bytes(dataclasses.asdict(outcome)), overwrite=True)
     except (TokenembedError, OSError, MemoryError) as error:
-        return Outcome(error=str(error) or type(error).__name__)
+        return Outcome(error=getattr(error, "with_flags", str(error)) or type(error).__name__)
     return outcome
 
 
 @functools.lru_cache(1)
 def _open_corpus(folder: Path) -> tuple[Tokenizer, EncodedCorpus]:
-    return load_tokenizer(folder), open_encoded(folder)
+    corpus = open_encoded(folder)
+    return read_tokenizer(folder), corpus
 
 
 def _train(trial: Trial) -> tuple[Embeddings, float | None]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from tokenembed.intrinsics import prefetch
 from tokenembed.jit import allocating, compiled, helper
+from tokenembed.parallel import interruptibly
 from tokenembed.text.scanner import Pieces, character_at
 
 _LOOKAHEAD = 16
@@ -53,7 +54,7 @@ def learn_merges(
     # Pairs far too rare to be merged stay out of the heap, until it runs dry.
     floor = max(int(counts @ (words.ends - words.starts)) // (200 * token_count), 1)
     merges = np.zeros((merge_count, 2), np.int64)
-    return merges[: _learn(text, len(alphabet) + 1, floor, merges)] - 1
+    return merges[: interruptibly(lambda: _learn(text, len(alphabet) + 1, floor, merges))] - 1
 
 
 @compiled

@@ -3,15 +3,14 @@
 import codecs
 import functools
 import itertools
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 import regex
-from numpy.typing import ArrayLike
 
+from tokenembed import checks
 from tokenembed.errors import UnknownTokenError
 from tokenembed.parallel import map_in_threads
 from tokenembed.text import bpe
@@ -20,7 +19,7 @@ from tokenembed.text.chunks import utf8
 from tokenembed.text.pretokenizer import Pretokenizer
 from tokenembed.text.splitters import Span, normalize_text, original_spans
 from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, Tokenizer, flattened
-from tokenembed.text.vocabulary import Vocabulary, checked_ids
+from tokenembed.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from tokenembed.text.bpe_encoding import Encoder
@@ -30,6 +29,11 @@ MAX_BPE_TOKENS = 2_000_000  # The compiled encoder packs an ID into 21 bits.
 # Plain Python is quadratic in a piece's length. It serves until it has done about as much work as
 # starting the compiled encoder takes.
 _PLAIN_BUDGET = 2_000_000
+
+
+@dataclass
+class _Work:
+    spent: int = 0
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,6 @@ class BpeTokenizer(Tokenizer):
     special_tokens: tuple[str, ...] = ()
     unknown_token: str | None = None
     ignore_merges: bool = False  # Whether a piece that is a token skips the merges.
-    _spent: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
 
     @property
     def kind(self) -> str:
@@ -76,11 +79,9 @@ class BpeTokenizer(Tokenizer):
         return spans
 
     def spellings(self, word: str) -> list[list[str]]:
-        return [self.tokenize(" " + word), self.tokenize(word)]
+        return [self.tokenize(" " + checks.text("word", word)), self.tokenize(word)]
 
-    def encode_stream(
-        self, blocks: Iterable[str], threads: int | None = None
-    ) -> Iterator[np.ndarray]:
+    def _encode_blocks(self, blocks: Iterable[str], threads: int | None) -> Iterator[np.ndarray]:
         chunks = self.pretokenizer.rechunk(blocks, by_lines=False)
         return map_in_threads(lambda chunk: self._encode_texts([chunk])[0], chunks, threads)
 
@@ -95,14 +96,13 @@ class BpeTokenizer(Tokenizer):
             encode_lines, self.pretokenizer.rechunk(blocks, by_lines=True), threads
         )
 
-    def decode(self, ids: ArrayLike) -> str:
-        in_range = checked_ids(ids, len(self.symbols)).ravel().tolist()
-        return b"".join(map(self._bytes.__getitem__, in_range)).decode(errors="replace")
+    def _decode(self, ids: list[int]) -> str:
+        return b"".join(map(self._bytes.__getitem__, ids)).decode(errors="replace")
 
-    def decode_stream(self, ids: Iterable[int]) -> Iterator[str]:
+    def _decode_each(self, ids: Iterable[int]) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         for token_id in ids:
-            yield decoder.decode(self._bytes[checked_ids(token_id, len(self.symbols))])
+            yield decoder.decode(self._bytes[token_id])
         if unfinished := decoder.decode(b"", final=True):
             yield unfinished
 
@@ -127,17 +127,19 @@ class BpeTokenizer(Tokenizer):
         return ids, np.diff(bounds[text_ends], prepend=0)
 
     def _encode_texts(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        if self._spent["plain"] < _PLAIN_BUDGET:
-            self._spent["plain"] += 10 * sum(map(len, texts))
-        if self._spent["plain"] < _PLAIN_BUDGET:
+        work = self._plain_work
+        if work.spent < _PLAIN_BUDGET:
+            work.spent += 10 * sum(map(len, texts))
+        if work.spent < _PLAIN_BUDGET:
             pieces = (piece for text in texts for piece in self.pretokenizer.split(text))
-            self._spent["plain"] += sum(len(utf8(piece)) ** 2 for piece in pieces)
-        if self._spent["plain"] >= _PLAIN_BUDGET:
+            work.spent += sum(len(utf8(piece)) ** 2 for piece in pieces)
+        if work.spent >= _PLAIN_BUDGET:
             return self.encode_compiled(texts)
         return flattened([self.encode_plain(text) for text in texts])
 
     def _parts(self, text: str, allow_special: bool) -> list[tuple[str, bool]]:
-        if not (allow_special and self.special_tokens):
+        checks.text("text", text)
+        if not (checks.switch("allow_special", allow_special) and self.special_tokens):
             return [(text, False)]
         parts = regex.split(r"(\L<special>)", text, special=self.special_tokens)
         return [(part, i % 2 == 1) for i, part in enumerate(parts)]
@@ -178,6 +180,10 @@ class BpeTokenizer(Tokenizer):
             for a, b in itertools.pairwise(ends)
         ]
         return original_spans(text, self.pretokenizer.steps, spans)
+
+    @functools.cached_property
+    def _plain_work(self) -> _Work:
+        return _Work()
 
     @functools.cached_property
     def _ids(self) -> dict[str, int]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import regex
 
+from tokenembed import checks
 from tokenembed.parallel import map_in_threads
 from tokenembed.text import splitters
 from tokenembed.text.chunks import CHUNK_LENGTH, peek_is_small, rechunk, utf8
@@ -21,7 +23,14 @@ _SPLITTERS = {
     "space": splitters.split_spaces,
     "char": splitters.split_characters,
 }
-_CUTS = {"word": r"[^\p{L}\p{M}\p{N}]", "space": r"\s", "char": r"[^\p{M}\u1160-\u11ff]"}
+_CUTS = {
+    "word": rf"[^\p{{L}}\p{{M}}\p{{N}}{splitters.INVISIBLE}]",
+    "space": r"\s",
+    "char": r"[^\p{M}\u1160-\u11ff]",
+}
+# A word from its first visible character to its last.
+_VISIBLE = rf"(?![{splitters.INVISIBLE}])[\p{{L}}\p{{M}}\p{{N}}]"
+_WORD_SPAN = rf"{_VISIBLE}(?:[{splitters.INVISIBLE}]*+{_VISIBLE})*"
 
 
 @dataclass(frozen=True)
@@ -34,18 +43,27 @@ class PatternTokenizer(Tokenizer):
     unit: str = "word"
     lowercase: bool = False
     vocabulary: Vocabulary | None = None
+    rules: int = splitters.RULES
 
     @property
     def kind(self) -> str:
         return self.unit
 
+    @property
+    def ignores_invisible(self) -> bool:
+        return self.unit == "word" and self.rules > 1
+
     def tokenize(self, text: str) -> list[str]:
-        return _SPLITTERS[self.unit](text, self.lowercase)
+        is_old_word = self.unit == "word" and not self.ignores_invisible
+        split = splitters.split_runs if is_old_word else _SPLITTERS[self.unit]
+        return split(checks.text("text", text), self.lowercase)
 
     def offsets(self, text: str) -> list[splitters.Span]:
-        normalized = splitters.normalize_text(text, self._steps_before_splitting)
-        spans = [match.span() for match in regex.finditer(PATTERNS[self.unit], normalized)]
-        return splitters.original_spans(text, self._steps_before_splitting, spans)
+        steps = self._steps_before_splitting
+        normalized = splitters.normalize_text(checks.text("text", text), steps)
+        pattern = _WORD_SPAN if self.ignores_invisible else PATTERNS[self.unit]
+        spans = [match.span() for match in regex.finditer(pattern, normalized)]
+        return splitters.original_spans(text, steps, spans)
 
     def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
         is_small, chunks = peek_is_small(rechunk(blocks, [_CUTS[self.unit]]), CHUNK_LENGTH)
@@ -58,16 +76,23 @@ class PatternTokenizer(Tokenizer):
         """The compiled path. It normalises each distinct word once, rather than the whole text."""
         from tokenembed.text import piece_table, scanner  # Numba takes long to import.
 
+        pattern = splitters.RAW_WORD_PATTERN if self.ignores_invisible else PATTERNS[self.unit]
+
         def scan(chunk: str) -> piece_table.KeyedPieces:
             text = utf8(splitters.normalize_text(chunk, self._steps_before_splitting))
-            pieces = scanner.scan(*scanner.padded([text]), PATTERNS[self.unit], line_breaks=True)
+            pieces = scanner.scan(*scanner.padded([text]), pattern, line_breaks=True)
             return piece_table.with_keys(pieces)
 
         table = piece_table.PieceTable()
+        invisible: list[int] = []  # The numbers of pieces that have no visible character.
         for pieces in map_in_threads(scan, chunks, threads):
             known = table.size
             numbers = table.add(pieces)
             new_tokens = table.strings(known)
+            if self.ignores_invisible:
+                new_tokens = list(map(splitters.without_invisible, new_tokens))
+                invisible += [i for i, token in enumerate(new_tokens, known) if not token]
+                numbers = numbers[~np.isin(numbers, invisible)] if invisible else numbers
             if self.unit != "char":
                 new_tokens = [splitters.normalize_token(t, self.lowercase) for t in new_tokens]
             yield NumberedChunk(numbers, new_tokens)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tokenembed import checks
 from tokenembed.text.splitters import Span
 from tokenembed.text.tokenizer import NumberedChunk, Tokenizer
 from tokenembed.text.vocabulary import Vocabulary
@@ -39,7 +40,7 @@ class PhraseTokenizer(Tokenizer):
         return self.words.kind
 
     def tokenize(self, text: str) -> list[str]:
-        lines = map(self.words.tokenize, text.split("\n"))
+        lines = map(self.words.tokenize, checks.text("text", text).split("\n"))
         return [
             JOINER.join(words[start:end])
             for words in lines
@@ -48,7 +49,7 @@ class PhraseTokenizer(Tokenizer):
 
     def offsets(self, text: str) -> list[Span]:
         spans, done = [], 0
-        for line in text.split("\n"):
+        for line in checks.text("text", text).split("\n"):
             within = self.words.offsets(line)
             for start, end in phrase_spans(self.words.tokenize(line), self._known):
                 spans.append((done + within[start][0], done + within[end - 1][1]))

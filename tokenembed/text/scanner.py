@@ -8,7 +8,13 @@ import numpy as np
 import regex
 
 from tokenembed.jit import compiled, helper
-from tokenembed.text.splitters import CHARACTER_PATTERN, GPT2_PATTERN, SPACE_PATTERN, WORD_PATTERN
+from tokenembed.text.splitters import (
+    CHARACTER_PATTERN,
+    GPT2_PATTERN,
+    RAW_WORD_PATTERN,
+    SPACE_PATTERN,
+    WORD_PATTERN,
+)
 
 PADDING = 16  # Zero bytes after the text, so that words of 8 bytes can be read anywhere in it.
 
@@ -16,6 +22,7 @@ PADDING = 16  # Zero bytes after the text, so that words of 8 bytes can be read 
 _GAP, _LETTER, _NUMBER, _OTHER, _ALONE = range(5)
 _CLASSES = {
     WORD_PATTERN: {_LETTER: WORD_PATTERN},
+    RAW_WORD_PATTERN: {_LETTER: RAW_WORD_PATTERN},
     SPACE_PATTERN: {_LETTER: SPACE_PATTERN},
     CHARACTER_PATTERN: {_ALONE: SPACE_PATTERN},
     GPT2_PATTERN: {_OTHER: SPACE_PATTERN, _LETTER: r"\p{L}+", _NUMBER: r"\p{N}+"},

@@ -5,10 +5,26 @@ from collections.abc import Sequence
 
 import regex
 
+# The rules by which text is split. A stored tokenizer, run or sweep keeps those that it began with.
+# Under rules 1, an invisible character parted a word, and Sudachi cut numbers into digits.
+RULES = 2
+# Unicode's default ignorable characters, such as the soft hyphen, and the frame of a keycap emoji.
+# The zero-width space is left out, because it stands between words.
+INVISIBLE = (
+    "\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200c-\u200f\u202a-\u202e"
+    "\u2060-\u206f\u20e3\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufff8"
+    "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
+)
+INVISIBLE_PATTERN = f"[{INVISIBLE}]+"
 WORD_PATTERN = r"[\p{L}\p{M}\p{N}]+"
+RAW_WORD_PATTERN = (
+    rf"[\p{{L}}\p{{M}}\p{{N}}{INVISIBLE}]+"  # Before invisible characters are removed.
+)
 SPACE_PATTERN = r"\S+"
 CHARACTER_PATTERN = r"\S"
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+_INVISIBLE = regex.compile(INVISIBLE_PATTERN)
 
 Span = tuple[int, int]
 
@@ -18,12 +34,21 @@ def normalize_token(token: str, lowercase: bool = False) -> str:
     return unicodedata.normalize("NFC", token.lower() if lowercase else token)
 
 
+def without_invisible(text: str) -> str:
+    return text if text.isascii() else _INVISIBLE.sub("", text)
+
+
 def split_words(text: str, lowercase: bool = False) -> list[str]:
-    """Runs of letters, marks and digits.
+    """Runs of letters, marks and digits. Invisible characters, such as soft hyphens, are ignored.
 
     >>> split_words("Cats like fish.")
     ['Cats', 'like', 'fish']
     """
+    return split_runs(without_invisible(text), lowercase)
+
+
+def split_runs(text: str, lowercase: bool = False) -> list[str]:
+    """`split_words` under rules 1."""
     return [normalize_token(word, lowercase) for word in regex.findall(WORD_PATTERN, text)]
 
 

@@ -1,20 +1,23 @@
 """The interface that every tokenizer offers."""
 
 import dataclasses
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tokenembed import checks
 from tokenembed.config import SPACED_KINDS
 from tokenembed.errors import UsageError
 from tokenembed.parallel import map_in_threads
 from tokenembed.text.chunks import batches_of_texts
+from tokenembed.text.documents import texts_of
 from tokenembed.text.splitters import Span
-from tokenembed.text.vocabulary import Vocabulary
+from tokenembed.text.vocabulary import Vocabulary, checked_ids
 
 LINE_BREAK_TOKEN = "\n"
 _NOT_LOOKED_UP = -2
@@ -31,6 +34,10 @@ class Tokenizer(ABC):
     """Turns text into tokens and, if it has a vocabulary, into IDs and back."""
 
     vocabulary: Vocabulary | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy leaves out what is cached, which may hold locks and compiled tables."""
+        return without_caches(self)
 
     @property
     @abstractmethod
@@ -60,7 +67,7 @@ class Tokenizer(ABC):
 
     def spellings(self, word: str) -> list[list[str]]:
         """The ways that a word would have been tokenized inside a corpus."""
-        return [self.tokenize(word)]
+        return [self.tokenize(checks.text("word", word))]
 
     def encode(self, text: str) -> list[int]:
         return self.known_tokens.encode(self.tokenize(text))
@@ -74,7 +81,7 @@ class Tokenizer(ABC):
         return ids, np.concatenate([[0], *(lengths for _, lengths in parts)]).cumsum()
 
     def encode_batch(self, texts: Iterable[str], threads: int | None = None) -> list[list[int]]:
-        """The IDs of each text."""
+        """The IDs of each text. A missing value, such as None or NaN, has none."""
         shared = np.arange(len(self.known_tokens), dtype=object)  # One int object for each ID.
         encoded = []
         for ids, lengths in self._encode_batches(texts, threads):
@@ -86,6 +93,10 @@ class Tokenizer(ABC):
         self, blocks: Iterable[str], threads: int | None = None
     ) -> Iterator[np.ndarray]:
         """The IDs of one long text that comes in blocks, an array at a time."""
+        blocks = [blocks] if isinstance(blocks, str) else texts_of(blocks, "blocks")
+        return self._encode_blocks(blocks, _thread_count(threads))
+
+    def _encode_blocks(self, blocks: Iterable[str], threads: int | None) -> Iterator[np.ndarray]:
         # A token is looked up once it occurs: one that is only ever joined into a phrase has no ID.
         tokens: list[str] = []
         ids = np.empty(0, np.int32)
@@ -99,13 +110,21 @@ class Tokenizer(ABC):
             yield encoded[encoded >= 0]
 
     def decode(self, ids: ArrayLike) -> str:
-        return "".join(self.decode_stream(np.ravel(ids).tolist()))
+        """The text that IDs spell."""
+        return self._decode(checked_ids(ids, len(self.known_tokens)).ravel().tolist())
 
     def decode_stream(self, ids: Iterable[int]) -> Iterator[str]:
         """The text that each ID adds, never with half a character."""
+        size, given = len(self.known_tokens), checks.many("ids", ids, "IDs")
+        return self._decode_each(_checked_id(token_id, size) for token_id in given)
+
+    def _decode(self, ids: list[int]) -> str:
+        return "".join(self._decode_each(ids))
+
+    def _decode_each(self, ids: Iterable[int]) -> Iterator[str]:
         separator = " " if self.kind in SPACED_KINDS else ""
         for position, token_id in enumerate(ids):
-            yield separator * (position > 0) + self.known_tokens.decode([token_id])[0]
+            yield separator * (position > 0) + self.known_tokens.tokens[token_id]
 
     @property
     def known_tokens(self) -> Vocabulary:
@@ -117,13 +136,32 @@ class Tokenizer(ABC):
     def _encode_batches(
         self, texts: Iterable[str], threads: int | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        if isinstance(texts, str):
-            raise UsageError("Expected a list of texts. For one text, call encode.")
-        return map_in_threads(self._encode_texts, batches_of_texts(list(texts)), threads)
+        batches = batches_of_texts(list(texts_of(texts, "texts")))
+        return map_in_threads(self._encode_texts, batches, _thread_count(threads))
 
     def _encode_texts(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' IDs, and how many each text has."""
         return flattened([self.encode(text) for text in texts])
+
+
+def without_caches(owner: object) -> dict[str, Any]:
+    """An object's attributes, less its cached properties."""
+    return {
+        name: value
+        for name, value in vars(owner).items()
+        if not isinstance(getattr(type(owner), name, None), functools.cached_property)
+    }
+
+
+def _thread_count(threads: object) -> int | None:
+    return None if threads is None else checks.whole_number("threads", threads, 0)
+
+
+def _checked_id(token_id: Any, vocab_size: int) -> int:
+    array = checked_ids(token_id, vocab_size)
+    if array.ndim:
+        raise checks.wrong("An item of ids", token_id, "one ID")
+    return int(array)
 
 
 def flattened(encoded: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:

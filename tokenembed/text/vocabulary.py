@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tokenembed.errors import InputError, UnknownTokenError, did_you_mean
+from tokenembed.reporting import brief
 
 UNKNOWN_TOKEN = "<unk>"
 
@@ -28,6 +29,12 @@ class Vocabulary:
     @functools.cached_property
     def ids(self) -> dict[str, int]:
         return dict(zip(self.tokens, range(len(self.tokens)), strict=True))
+
+    def __repr__(self) -> str:
+        fields = (
+            f"{name}={brief(getattr(self, name))}" for name in ("tokens", "counts", "unknown")
+        )
+        return f"Vocabulary({', '.join(fields)})"
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -78,11 +85,14 @@ def build_vocabulary(
 
 def checked_ids(ids: ArrayLike, vocab_size: int) -> np.ndarray:
     """`ids` as an array. An ID out of range is an error here, rather than another row later."""
-    array = np.asarray(ids)
+    try:
+        array = np.asarray(ids)
+    except ValueError:
+        raise InputError(f"ids={brief(ids)}: its lists differ in length. Give one list.") from None
     if array.size == 0:
         return array.astype(np.int32)
     if array.dtype.kind not in "iu":
-        raise InputError(f"Token IDs must be integers, not {array.dtype}.")
+        raise InputError(f"ids={brief(ids)}: token IDs must be integers, not {array.dtype}.")
     for extreme in (array.min(), array.max()):
         if not 0 <= extreme < vocab_size:
             raise InputError(
@@ -95,4 +105,4 @@ def unknown_token_error(token: str, known: Iterable[str]) -> UnknownTokenError:
     hint = (
         did_you_mean(token, known) or " It was absent from the corpus, or rarer than --min_count."
     )
-    return UnknownTokenError(f"{token!r} is not in the vocabulary.{hint}")
+    return UnknownTokenError(f"{brief(token)} is not in the vocabulary.{hint}")

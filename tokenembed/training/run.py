@@ -13,17 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from tokenembed import checks
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.config import BPE_KINDS, ENCODERS, TrainConfig
 from tokenembed.contextual.model import as_embeddings
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
-from tokenembed.files import PathLike
+from tokenembed.files import PathLike, split_paths
+from tokenembed.formats import model_folder
 from tokenembed.formats.checkpoint import Checkpoint
+from tokenembed.names import METRICS, TOKENIZER
 from tokenembed.options import warn_of_unused
 from tokenembed.parallel import core_count
 from tokenembed.reporting import counted, logger
+from tokenembed.text.splitters import RULES
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training import devices, warm_start
 from tokenembed.training.job import Arrays, Inputs, Job
@@ -31,6 +35,7 @@ from tokenembed.training.loop import Record, Scorer, run_loop
 from tokenembed.training.run_folder import RunFolder, open_run_folder
 from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind, with_tokens
 from tokenembed.vectors.embeddings import Embeddings, load_static
+from tokenembed.writing import require_no_input
 
 # The module whose `set_up(inputs)` gives a model's job, and whether the fused kernel runs it.
 _MODELS = {
@@ -53,8 +58,9 @@ def train(
 
     With `output_dir`, the run keeps checkpoints there, resumes from them, and saves the model.
     """
-    if not isinstance(config, TrainConfig):
-        raise UsageError(f"config must be a TrainConfig, not {type(config).__name__}.")
+    checks.instance("config", config, TrainConfig)
+    output_dir = None if output_dir is None else checks.path("output_dir", output_dir)
+    overwrite = checks.switch("overwrite", overwrite)
     is_bpe = tokenizer_kind(config) in BPE_KINDS
     if not is_bpe and (config.special_tokens or config.unknown_token or config.bpe_split):
         raise UsageError(
@@ -63,6 +69,9 @@ def train(
         )
     warn_of_unused([config])
     opened = Corpus(corpus, config)
+    if output_dir is not None:
+        outputs = [Path(output_dir, name) for name in model_folder.FILES]
+        require_no_input(outputs, input_files(opened, config), "--output_dir")
     source = load_static(config.init_from) if config.init_from else None
     config = placed(warm_start.following(config, source) if source else config)
     is_kept = output_dir is not None and config.process_id == 0
@@ -71,18 +80,38 @@ def train(
         path = kept_in or stack.enter_context(tempfile.TemporaryDirectory())
         folder = stack.enter_context(open_run_folder(path, overwrite))
         given = {key: value for key, value in config.result_values().items() if value is not None}
-        folder.resumable(given)  # Other flags are refused before any reading.
+        stored = folder.resumable(given)  # Other flags are refused before any reading.
+        rules = int(devices.from_leader(config, np.int32(stored.rules if stored else RULES)))
         is_cached = config.cache_dir is not None and opened.is_repeatable
         cache = Path(config.cache_dir or "").expanduser() if is_cached else folder.scratch
         benchmarks = load_benchmarks(config.benchmarks) if config.benchmarks else []
         with ThreadPoolExecutor(1) as importer:
             if config.backend == "jax":  # It takes seconds, which reading hides.
                 importer.submit(importlib.import_module, "tokenembed.training.jax_stepper")
-            inherited = warm_start.inherited_tokenizer(config, source)
+            inherited = warm_start.inherited_tokenizer(config, source, rules)
+            tokenizer, encoded = encode_corpus(opened, config, cache, inherited, rules)
+        is_other_run = rules < RULES and devices.any_process(
+            config, stored is not None and not folder.resumable({"corpus": encoded.fingerprint})
+        )
+        if is_other_run and opened.can_reread:  # A new run splits by today's rules.
+            inherited = warm_start.inherited_tokenizer(config, source, RULES)
             tokenizer, encoded = encode_corpus(opened, config, cache, inherited)
+        elif is_other_run:
+            logger.warning(
+                "The corpus can be read only once, so it stays split as the older release's "
+                "checkpoint needed. For today's splitting, train again."
+            )
         return train_encoded(
             encoded, opened.name, tokenizer, config, folder, is_kept, benchmarks, source
         )
+
+
+def input_files(corpus: Corpus, config: TrainConfig) -> list[str]:
+    """What a run reads, other than the vectors that it may update in place."""
+    files = [*corpus.files, *split_paths(config.benchmarks), *filter(None, [config.freeze])]
+    if tokenizer_kind(config) is None:
+        files += [config.tokenizer, str(Path(config.tokenizer, TOKENIZER))]
+    return files
 
 
 def placed(config: TrainConfig) -> TrainConfig:
@@ -126,13 +155,14 @@ def train_encoded(
 ) -> Embeddings:
     """`config` is `placed`. Only if `is_kept` are checkpoints and the model written to `folder`."""
     vocabulary = corpus.vocabulary(corpus_name, config.min_count, config.vocab_size)
+    corpus.require_contexts(corpus_name, len(vocabulary))
     corpus = dataclasses.replace(corpus, holdout=config.holdout)
     threads = config.threads or core_count()
     warm = warm_start.warm_start(source, corpus, len(vocabulary), config) if source else None
     with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
         inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads, warm)
         job, identity = _set_up(inputs, folder)
-        start = _starting_point(job, identity, folder)
+        start = _starting_point(job, identity, folder)._replace(rules=corpus.rules)
         window = "" if config.model in ENCODERS else f"window {config.window}, "
         logger.info(
             f"Training {config.model} (d_model {config.d_model}, {window}"
@@ -152,7 +182,8 @@ def train_encoded(
         **({"changes": warm_start.changes(warm, vectors)} if warm else {}),
     }
     if is_kept:
-        vectors.save(folder.path, overwrite=True)
+        has_own_metrics = folder.metrics_path == folder.path / METRICS
+        model_folder.write_model(vectors, folder.path, True, has_own_metrics)
     return as_embeddings(vectors)
 
 
@@ -165,7 +196,8 @@ def _set_up(inputs: Inputs, folder: RunFolder) -> tuple[Job, dict[str, Any]]:
     source = inputs.warm and inputs.warm.fingerprint
     identity = {**job.config.result_values(), "corpus": inputs.corpus.fingerprint, "source": source}
     if is_old and not devices.any_process(config, folder.resumable(identity) is not None):
-        return _set_up(inputs, folder)  # It was another run's, and --overwrite has discarded it.
+        folder.discard_checkpoint()
+        return _set_up(inputs, folder)
     return job, identity
 
 
@@ -184,6 +216,7 @@ def _starting_point(job: Job, identity: dict[str, Any], folder: RunFolder) -> Ch
     if start:
         logger.info(f"Resuming from {start.rounds_done / start.rounds:.0%}.")
     else:
+        folder.discard_checkpoint()
         start = Checkpoint(job.initial(), identity, 0, config.epochs * job.rounds_per_epoch, [])
     if config.processes == 1:
         return start

@@ -1,7 +1,8 @@
 """The output folder while a run trains: its lock, its checkpoint, and its metrics so far."""
 
 import contextlib
-import shutil
+import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,16 @@ from filelock import FileLock, Timeout
 
 from tokenembed.config import TrainConfig
 from tokenembed.errors import DivergenceError, InputError
-from tokenembed.files import PathLike, remove_partials, require_vacant
+from tokenembed.files import PathLike
 from tokenembed.formats.checkpoint import CHECKPOINT, Checkpoint, read_checkpoint
 from tokenembed.names import METRICS, MODEL, UNFINISHED
 from tokenembed.reporting import logger
+from tokenembed.writing import current_file, remove, remove_partials, require_vacant
 
+# What a run writes into its scratch folder: those named by a hash are encoded corpora.
+_SCRATCH_FILE = re.compile(
+    rf"lock|{METRICS}|{CHECKPOINT}|counts\.bin|\.?tmp\w+|[0-9a-f]{{32}}(\.lock)?|\..*\.partial"
+)
 _NOT_FLAGS = {"corpus": "another corpus or tokenizer", "source": "other vectors to go on from"}
 
 
@@ -34,8 +40,9 @@ class RunFolder:
 
     @property
     def metrics_path(self) -> Path:
-        """A model that is being overwritten stays whole until the new one is."""
-        return (self.scratch if (self.path / MODEL).exists() else self.path) / METRICS
+        """Metrics that the folder had before the run stay whole until the new model is."""
+        apart = self.scratch / METRICS
+        return apart if apart.exists() else self.path / METRICS
 
     def resumable(self, identity: Mapping[str, Any]) -> Checkpoint | None:
         """The checkpoint, if it agrees with `identity` on all of that mapping's keys."""
@@ -47,10 +54,21 @@ class RunFolder:
         except InputError:
             if not self.overwrite:
                 raise
-            logger.info(f"Discarding the checkpoint of another run in {self.path}.")
-            self.checkpoint_path.unlink()
             return None
         return checkpoint
+
+    def discard_checkpoint(self) -> None:
+        """Only once the new run is sure to start: a refused one must lose nothing."""
+        if self.checkpoint_path.exists():
+            logger.info(f"Discarding the checkpoint of another run in {self.path}.")
+            self.checkpoint_path.unlink()
+
+    def clear_scratch(self) -> None:
+        for file in self.scratch.iterdir():
+            if _SCRATCH_FILE.fullmatch(file.name):
+                remove(file)
+        with contextlib.suppress(OSError):  # Someone else's files stay.
+            self.scratch.rmdir()
 
 
 def require_same(
@@ -86,18 +104,24 @@ def locked(lock_path: Path, folder: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def open_run_folder(path: PathLike, overwrite: bool) -> Iterator[RunFolder]:
     """On leaving, only a model or a checkpoint that is worth resuming stays behind."""
-    folder = RunFolder(Path(path).expanduser(), overwrite)
+    folder = RunFolder(Path(os.path.expanduser(path)), overwrite)
     if folder.path.is_file():
         raise InputError(f"{folder.path} is a file. Name a folder as --output_dir.")
-    if (folder.path / MODEL).exists() and not (overwrite or folder.checkpoint_path.exists()):
+    has_model = current_file(folder.path, MODEL).exists()
+    if has_model and not (overwrite or folder.checkpoint_path.exists()):
         raise InputError(
             f"{folder.path} already holds a model. Choose another --output_dir, "
             "or pass --overwrite."
         )
-    if not folder.scratch.exists():
+    is_started = (folder.scratch / "lock").exists() or folder.checkpoint_path.exists()
+    if not is_started and set(os.listdir(folder.path) if folder.path.exists() else ()) - {
+        UNFINISHED
+    }:
         require_vacant(folder.path, overwrite)
     is_new = not folder.path.exists()
     folder.scratch.mkdir(parents=True, exist_ok=True)
+    if has_model or (not is_started and os.path.lexists(folder.path / METRICS)):
+        (folder.scratch / METRICS).touch()
     with locked(folder.scratch / "lock", folder.path):
         remove_partials(folder.path, "new")
         remove_partials(folder.scratch)
@@ -105,9 +129,10 @@ def open_run_folder(path: PathLike, overwrite: bool) -> Iterator[RunFolder]:
             yield folder
         except BaseException as error:
             if isinstance(error, DivergenceError) or not folder.checkpoint_path.exists():
-                folder.metrics_path.unlink(missing_ok=True)
-                shutil.rmtree(folder.scratch, ignore_errors=True)
+                if not current_file(folder.path, MODEL).exists():
+                    folder.metrics_path.unlink(missing_ok=True)
+                folder.clear_scratch()
                 if is_new and not any(folder.path.iterdir()):
                     folder.path.rmdir()
             raise
-        shutil.rmtree(folder.scratch, ignore_errors=True)
+        folder.clear_scratch()

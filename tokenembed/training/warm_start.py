@@ -19,17 +19,17 @@ from tokenembed.data.sampling import keep_probabilities
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import json_bytes
 from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS
+from tokenembed.formats.stored import ROW_ARRAYS
 from tokenembed.reporting import counted, logger
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.training.tables import typical_norm
 from tokenembed.training.tokenizing import folds_case, with_tokens
 from tokenembed.vectors.basics import cosine, top_indices, unit_vectors
-from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.embeddings import Embeddings, exact_rows
 
 _REPORTED_WORDS = 20
 _CASED_SHARE = 0.02  # Of a file's tokens. With more capitals than this, the corpus keeps its own.
-_ROW_ARRAYS = ("context", "biases")
 # Measured by taking words out of a Wikipedia model, and learning them again from fairy tales.
 _OLD_RATE, _NEW_RATE, _GUESS_LENGTH = 0.1, 0.4, 0.5
 _ANCHOR_OCCURRENCES = 100
@@ -60,7 +60,9 @@ def has_layers(source: Embeddings, model: str) -> bool:
     return SPECIAL_ROWS in source.other_arrays and source.info[KEY]["kind"] == model
 
 
-def inherited_tokenizer(config: TrainConfig, source: Embeddings | None) -> Tokenizer | None:
+def inherited_tokenizer(
+    config: TrainConfig, source: Embeddings | None, rules: int
+) -> Tokenizer | None:
     """The source's, open to new words, unless --tokenizer names another kind or a file."""
     if source is None:
         return None
@@ -69,7 +71,7 @@ def inherited_tokenizer(config: TrainConfig, source: Embeddings | None) -> Token
         capitals = sum(token != token.lower() for token in source.tokens)
         is_cased = capitals > _CASED_SHARE * len(source)
         keeps_case = is_cased and kind == "word" and config.lowercase is None
-        return PatternTokenizer("word", lowercase=False) if keeps_case else None
+        return PatternTokenizer("word", lowercase=False, rules=rules) if keeps_case else None
     if kind not in ("word", tokenizer.kind):
         return None
     if config.lowercase not in (None, folds_case(tokenizer)) or (
@@ -125,7 +127,7 @@ def warm_start(
     source: Embeddings, corpus: EncodedCorpus, vocab_size: int, config: TrainConfig
 ) -> WarmStart:
     tokens, counts = corpus.tokens[:vocab_size], corpus.counts[:vocab_size]
-    ids = dict(zip(source.tokens, range(len(source)), strict=True))
+    ids = exact_rows(source)
     rows = np.array([ids.get(token, -1) for token in tokens])
     vectors = source.matrix[rows]
     new = np.flatnonzero(rows < 0)
@@ -208,7 +210,7 @@ def merged(warm: WarmStart, trained: Embeddings, model: str) -> Embeddings:
 
     everyone = np.ones(len(places), bool)
     arrays = dict(trained.other_arrays)
-    for name in arrays.keys() & _ROW_ARRAYS:
+    for name in arrays.keys() & ROW_ARRAYS:
         old = source.other_arrays.get(name) if same_tables(warm, model) else None
         arrays[name] = grown(old, arrays[name], everyone)
     assert trained.counts is not None and trained.tokenizer is not None

@@ -131,12 +131,11 @@ def plan_run(inputs: Inputs, round_length: float | None = None) -> Run:
     config = _with_defaults(inputs.config, counts.sum(), is_guarded)
     assert config.subsample is not None and config.step_tokens and config.negatives
     assert config.shared_negatives and config.devices
-    if inputs.corpus.length == 2 * inputs.corpus.counts.sum():
-        raise InputError(
-            "Every line has one token, so none has a context. Put a sentence on each line."
-        )
-
     keep = sampling.keep_probabilities(counts, config.subsample)
+    if counts @ keep < 2:
+        raise InputError(
+            f"--subsample={config.subsample:g} leaves no tokens to learn from. Raise it."
+        )
     noise = sampling.noise_probabilities(counts)
     usual = max(_ROUND_LENGTH, _MIN_STEPS_PER_ROUND * config.step_tokens)
     round_length = max(round_length or usual, 8 * config.step_tokens)

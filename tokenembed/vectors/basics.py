@@ -49,6 +49,16 @@ def cosine(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     return np.clip((unit_vectors(a) * unit_vectors(b)).sum(-1), -1, 1)
 
 
+def cosines_to(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """Of each row. The rows' lengths are not kept between calls, since callers may edit them."""
+    with np.errstate(all="ignore"):
+        squares = np.vecdot(matrix, matrix)
+        cosines = matrix @ unit_vectors(vector) / np.sqrt(squares)
+        extreme = np.flatnonzero(~((squares > 1e-30) & (squares < 1e30)))  # Beyond float32.
+        cosines[extreme] = cosine(matrix[extreme], vector)
+    return np.clip(cosines, -1, 1)
+
+
 def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
     """Of the highest scores, best first. A tie goes to the earlier; -inf is never chosen."""
     threshold = np.partition(scores, -count)[-count] if count < len(scores) else -np.inf

@@ -1,30 +1,37 @@
 """Static vectors to query: lookup, neighbours, similarity and analogy, in NumPy alone."""
 
-import functools
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
-from tokenembed.errors import UsageError
+from tokenembed import checks
+from tokenembed.errors import MissingExtraError, UsageError
 from tokenembed.files import PathLike
 from tokenembed.formats.model_folder import write_model
-from tokenembed.formats.stored import StoredVectors
+from tokenembed.formats.stored import ROW_ARRAYS, StoredVectors, checked_tokens, require_finite
+from tokenembed.formats.token_list import TokenList
 from tokenembed.formats.vector_files import export_vectors, read_vectors
-from tokenembed.reporting import counted, logger
+from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.splitters import normalize_token, split_spaces, split_words
+from tokenembed.text.tokenizer import Tokenizer, without_caches
 from tokenembed.text.vocabulary import unknown_token_error
-from tokenembed.vectors.basics import cosine, inverse_norms, top_indices, unit_vectors
+from tokenembed.vectors.basics import cosine, cosines_to, top_indices, unit_vectors
+from tokenembed.vectors.sums import is_sum, parse_sum
 
 Ranking = list[tuple[str, float]]
+Kind = TypeVar("Kind", bound="Embeddings")
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Embeddings(StoredVectors):
     """`tokens` and their `matrix`. Queries are split and normalised as the corpus was.
 
     `vectors[word]` is a word's vector, and `word in vectors` says whether it has a row. A model
-    also has its `tokenizer`, `counts`, `metrics`, and `info` on how it was made.
+    also has its `tokenizer`, `counts`, `metrics`, and `info` on how it was made. `tokens` and
+    `matrix` may be edited or replaced, and queries follow.
 
     >>> matrix = np.float32([[4, 3], [4, 1], [1, 1], [1, 3]])
     >>> vectors = Embeddings(["王", "男", "女", "女王"], matrix)
@@ -32,13 +39,36 @@ class Embeddings(StoredVectors):
     '女王'
     """
 
+    def __post_init__(self) -> None:
+        self.matrix = checks.finite_array("matrix", self.matrix, (None, None))
+        if self._index.rows and not self.d_model:
+            raise UsageError(f"matrix={brief(self.matrix)} is empty. Give it rows of numbers.")
+        if self.tokenizer is not None:
+            checks.instance("tokenizer", self.tokenizer, Tokenizer)
+        if self.counts is not None:
+            if checks.finite_array("counts", self.counts, (len(self),)).min(initial=0) < 0:
+                raise UsageError(f"counts={brief(self.counts)}: a count cannot be negative.")
+            self.counts = np.asarray(self.counts)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "tokens" and not isinstance(value, TokenList):
+            value = checked_tokens(value)
+        elif name == "matrix" and getattr(value, "dtype", None) != np.float32:
+            value = checks.finite_array("matrix", value, (None, None))
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes a model folder."""
-        write_model(self, path, overwrite)
+        path, overwrite = checks.path("path", path), checks.switch("overwrite", overwrite)
+        write_model(self._to_store(), path, overwrite)
 
     def export(self, path: PathLike, format: str = "word2vec", overwrite: bool = False) -> None:
         """Writes word2vec, word2vec_binary, glove, fasttext, npz, projector or model2vec."""
-        export_vectors(self, path, format, overwrite)
+        path, overwrite = checks.path("path", path), checks.switch("overwrite", overwrite)
+        export_vectors(self._to_store(), path, format, overwrite)
 
     @property
     def d_model(self) -> int:
@@ -58,58 +88,69 @@ class Embeddings(StoredVectors):
 
     def __getitem__(self, word: str) -> np.ndarray:
         """A token's vector, (d_model,). A word of several tokens gets their mean."""
-        if word in self._rows:
-            return self.matrix[self._rows[word]].copy()
+        if (row := self._index.rows.get(checks.text("word", word))) is not None:
+            return self.matrix[row].copy()
         return self._query(word)[0]
 
     def row(self, word: str) -> int | None:
         """The row of a word that is one token. Of several spellings, it is the most frequent."""
-        exact = self._rows.get(word)
+        index = self._index
+        exact = index.rows.get(checks.text("word", word))
         if self.tokenizer is None:
             if exact is not None or self.subwords is not None:  # fastText composes another case.
                 return exact
-            return self._folded_rows.get(normalize_token(word, lowercase=True))
+            return index.folded_rows.get(normalize_token(word, lowercase=True))
         if exact is not None and not self.tokenizer.splits_words:
             return exact
-        rows = [self._rows.get(tokens[0]) for tokens in self._spellings(word) if len(tokens) == 1]
+        try:
+            spellings = self._spellings(word)
+        except MissingExtraError:  # A token as the table spells it needs no library.
+            if exact is None:
+                raise
+            return exact
+        rows = [index.rows.get(tokens[0]) for tokens in spellings if len(tokens) == 1]
         return min((row for row in (exact, *rows) if row is not None), default=None)
 
     def neighbors(self, word: str, top_k: int = 10) -> Ranking:
         """The tokens with the highest cosines, less the word itself."""
-        return self.analogy([word], top_k=top_k)
+        return self._nearest_to_sum([checks.text("word", word)], [], top_k)
 
     def similarity(self, first: str, second: str) -> float:
         """The cosine of two words' vectors."""
-        return float(cosine(self._query(first)[0], self._query(second)[0]))
+        words = checks.text("first", first), checks.text("second", second)
+        return float(cosine(*(self._query(word)[0] for word in words)))
 
     def analogy(
         self, positive: Sequence[str], negative: Sequence[str] = (), top_k: int = 10
     ) -> Ranking:
-        """The tokens nearest to a sum of unit vectors, less the words in it."""
-        positive, negative = (
-            [words] if isinstance(words, str) else words for words in (positive, negative)
-        )
-        queries = [self._query(word) for word in (*positive, *negative)]
-        if not queries:
-            raise UsageError("An analogy needs at least one word.")
-        signs = np.repeat([1, -1], [len(positive), len(negative)])
-        target = signs @ unit_vectors([vector for vector, _ in queries])
-        return self.nearest(
-            target, top_k, excluded_rows=[row for _, rows in queries for row in rows]
-        )
+        """The tokens nearest to a sum of unit vectors, less the words in it.
+
+        The sum may also be written out, as in `analogy("king - man + woman")`.
+        """
+        added, subtracted = self._terms("positive", positive)
+        more_subtracted, more_added = self._terms("negative", () if negative is None else negative)
+        if not added + subtracted + more_subtracted:
+            raise UsageError(f"positive={brief(positive)}: an analogy needs at least one word.")
+        return self._nearest_to_sum(added + more_added, subtracted + more_subtracted, top_k)
 
     def nearest(
         self, vector: np.ndarray, top_k: int = 10, excluded_rows: Sequence[int] = ()
     ) -> Ranking:
         """The tokens with the highest cosines to any vector, (d_model,)."""
-        if top_k < 1:
-            raise UsageError(f"top_k={top_k}: ask for at least 1.")
-        scores = np.clip(self.matrix @ unit_vectors(vector) * self._inverse_norms, -1, 1)
-        scores[list(excluded_rows)] = -np.inf
+        top_k = checks.whole_number("top_k", top_k, 1)
+        scores = cosines_to(self.matrix, checks.finite_array("vector", vector, (self.d_model,)))
+        if np.isnan(scores).any():
+            require_finite("matrix", self)
+        for row in checks.many("excluded_rows", excluded_rows, "rows"):
+            if not -len(self) <= checks.whole_number("An item of excluded_rows", row) < len(self):
+                raise UsageError(f"excluded_rows has {row}, but the rows end at {len(self) - 1}.")
+            scores[row] = -np.inf
+        scores[self._index.repeated_rows] = -np.inf
         return [(self.tokens[row], float(scores[row])) for row in top_indices(scores, top_k)]
 
     def tokenize(self, text: str) -> list[str]:
         """Without a tokenizer, text is split at spaces, and further where that gives no token."""
+        checks.text("text", text)
         if self.tokenizer is not None:
             lines = text.replace("\r\n", "\n").split("\n")  # Line ends are no tokens in a corpus.
             return [token for line in lines for token in self.tokenizer.tokenize(line)]
@@ -120,13 +161,14 @@ class Embeddings(StoredVectors):
 
     def rows_of(self, tokens: Sequence[str]) -> np.ndarray:
         """The row of each token from `tokenize`, or -1."""
-        rows = map(self._rows.get if self.tokenizer else self.row, tokens)
+        rows = map(
+            self._index.rows.get if self.tokenizer else self.row, checks.strings("tokens", tokens)
+        )
         return np.array([-1 if row is None else row for row in rows], np.int64)
 
     def embed(self, text: str, unknown: Literal["error", "skip", "zero"] = "error") -> np.ndarray:
         """X, (n, d_model): a row for each token. `unknown` is what to do where there is none."""
-        if unknown not in ("error", "skip", "zero"):
-            raise UsageError(f"unknown={unknown!r}: choose error, skip or zero.")
+        checks.choice("unknown", unknown, ("error", "skip", "zero"))
         tokens = self.tokenize(text)
         matrix, is_found = self.look_up(tokens)
         if unknown == "error" and not is_found.all():
@@ -148,26 +190,44 @@ class Embeddings(StoredVectors):
 
     def is_composed(self, word: str) -> bool:
         """Whether a word's vector comes from its character n-grams, as it was never seen."""
-        if self.subwords is None or word in self:
+        if checks.text("word", word) in self or self.subwords is None:
             return False
         tokens = min(self._spellings(word), key=len, default=[])
         return bool((self.look_up(tokens)[1] & (self.rows_of(tokens) < 0)).any())
 
+    def _terms(self, argument: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
+        """The words that are added and subtracted, where each string may be a sum."""
+        added, subtracted = [], []
+        for word in [words] if isinstance(words, str) else checks.strings(argument, words):
+            is_one = word in self._index.rows or not is_sum(word)
+            plus, minus = ([word], []) if is_one else parse_sum(word, self._index.rows)
+            added += plus
+            subtracted += minus
+        return added, subtracted
+
+    def _nearest_to_sum(self, positive: list[str], negative: list[str], top_k: int) -> Ranking:
+        queries = [self._query(word) for word in (*positive, *negative)]
+        signs = np.repeat([1, -1], [len(positive), len(negative)])
+        target = signs @ unit_vectors([vector for vector, _ in queries])
+        if not target.any():
+            logger.warning("The query's vector is zero, so every cosine is 0.")
+        return self.nearest(target, top_k, [row for _, rows in queries for row in rows])
+
     def _query(self, word: str) -> tuple[np.ndarray, list[int]]:
         """A word's vector, and the rows that it was made from."""
-        if not isinstance(word, str):
-            raise UsageError(
-                f"Expected a word, not {type(word).__name__}. For rows, index `matrix`."
-            )
         if (row := self.row(word)) is not None:
-            return self.matrix[row].copy(), [row, self._rows.get(word, row)]
+            if not checks.is_finite(self.matrix[row]):
+                require_finite("matrix", self)
+            return self.matrix[row].copy(), [row, self._index.rows.get(word, row)]
         spellings = sorted(self._spellings(word), key=len)
         for tokens in spellings:
             rows = self.rows_of(tokens)
             matrix, is_found = self.look_up(tokens)
             if len(rows) and is_found.all():
                 if len(tokens) > 1:
-                    logger.info(f"{word!r} is not one token, so it is the mean of {tokens}.")
+                    logger.info(
+                        f"{brief(word)} is not one token, so it is the mean of {brief(tokens)}."
+                    )
                 for i in np.flatnonzero(rows < 0):
                     logger.info(f"{tokens[i]!r} is unseen, so it is composed from its n-grams.")
                 return matrix.mean(0), rows[rows >= 0].tolist()
@@ -180,22 +240,46 @@ class Embeddings(StoredVectors):
         except KeyError:  # A character that BPE has never seen.
             return []
 
-    @functools.cached_property
-    def _rows(self) -> dict[str, int]:
-        return dict(zip(self.tokens, range(len(self)), strict=True))
+    @property
+    def _index(self) -> TokenList:
+        if len(self.tokens) != len(self.matrix):
+            raise UsageError(
+                f"There are {len(self.tokens):,} tokens for a matrix of {self.matrix.shape}. "
+                "Give each a row."
+            )
+        return cast(TokenList, self.tokens)  # As __setattr__ makes it.
 
-    @functools.cached_property
-    def _folded_rows(self) -> dict[str, int]:
-        rows = reversed(range(len(self)))
-        return {normalize_token(self.tokens[row], lowercase=True): row for row in rows}
+    def _to_store(self) -> StoredVectors:
+        """Checked, as the caller may have edited it."""
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        stored = StoredVectors(**values)
+        stored.tokens = checked_tokens(self._index)
+        require_finite("matrix", stored)
+        by_row = {"counts": self.counts, **{n: self.other_arrays.get(n) for n in ROW_ARRAYS}}
+        if stale := [n for n, a in by_row.items() if a is not None and len(a) != len(self)]:
+            logger.warning(
+                f"Rows were added or removed, so these are left out: {', '.join(stale)}."
+            )
+            stored.counts = None if "counts" in stale else self.counts
+            stored.other_arrays = {n: a for n, a in self.other_arrays.items() if n not in stale}
+        return stored
 
-    @functools.cached_property
-    def _inverse_norms(self) -> np.ndarray:
-        return inverse_norms(self.matrix)
+
+def exact_rows(vectors: Embeddings) -> dict[str, int]:
+    """The row of each token, as the table spells it."""
+    return vectors._index.rows
+
+
+def from_stored(kind: type[Kind], stored: StoredVectors) -> Kind:
+    """Without the constructor's checks, which reading has made."""
+    vectors = kind.__new__(kind)
+    for field in dataclasses.fields(StoredVectors):
+        setattr(vectors, field.name, getattr(stored, field.name))
+    return vectors
 
 
 def load_static(
     path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig"
 ) -> Embeddings:
     """As `tokenembed.load`, but a model with an encoder gives its input table alone."""
-    return Embeddings(**vars(read_vectors(path, limit, encoding)))
+    return from_stored(Embeddings, read_vectors(path, limit, encoding))
