@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs checked
 
 demo: .venv/.installed
 	$(BIN)/python launch.py
@@ -18,6 +18,10 @@ lint: .venv/.installed-dev
 
 docs: .venv/.installed
 	$(BIN)/python docs/write_reference.py
+
+# After an edit to a loss or a fast form: checks that they agree, and records it.
+checked: .venv/.installed
+	$(BIN)/python -m tokenembed.models.word2vec.one_step
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

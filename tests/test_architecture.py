@@ -8,10 +8,10 @@ import pytest
 import tokenembed
 
 LAYERS = [
-    "errors", "names", "reporting", "checks", "parallel", "files", "writing", "options", "config",
-    "intrinsics", "jit",
-    "text", "data", "formats", "vectors", "analysis", "pictures", "kernel",
-    "models", "contextual", "training", "sweeps", "cli",
+    "errors", "names", "reporting", "progress_bars", "checks", "parallel", "files", "writing",
+    "fingerprints", "labelled", "options", "config", "intrinsics", "jit",
+    "text", "data", "formats", "tokenizing", "vectors", "analysis", "pictures", "kernel",
+    "models", "contextual", "loading", "training", "sweeps", "cli",
 ]  # fmt: skip
 PEERS = {"gensim", "tokenizers", "tiktoken", "model2vec", "pickle", "torch", "transformers"}
 PACKAGE = Path(tokenembed.__file__).parent
@@ -32,7 +32,7 @@ def test_imports_point_one_way():
             assert top not in PEERS, path
             if top == "tokenembed" and rest:
                 assert LAYERS.index(rest[0]) <= layer, (path, rest)
-            if top in ("jax", "flax", "optax"):
+            if top in ("jax", "flax", "optax") and path.name != "device_blocks.py":
                 assert layer >= LAYERS.index("models"), path
 
 

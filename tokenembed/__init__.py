@@ -9,21 +9,28 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Batches": "models.base",
+    "CBOW": "models.word2vec.model",
     "ContextualEmbeddings": "contextual.model",
     "Embeddings": "vectors.embeddings",
+    "FastText": "models.fasttext.model",
+    "Model": "models.base",
+    "Objective": "models.objective",
     "ReadConfig": "config",
+    "SkipGram": "models.word2vec.model",
     "SweepConfig": "sweeps.grid",
     "Tokenizer": "text.tokenizer",
     "TokenembedError": "errors",
     "TokenizerConfig": "config",
     "TrainConfig": "config",
+    "TrainingData": "models.base",
     "evaluate": "analysis.evaluation",
-    "load": "contextual.model",
+    "load": "loading",
     "load_tokenizer": "formats.tokenizer_files",
     "save_tokenizer": "formats.tokenizer_files",
     "sweep": "sweeps.runner",
     "train": "training.run",
-    "train_tokenizer": "training.tokenizing",
+    "train_tokenizer": "tokenizing.learning",
 }
 __all__ = list(_HOMES)
 
@@ -33,15 +40,22 @@ if TYPE_CHECKING:
     from tokenembed.config import TokenizerConfig as TokenizerConfig
     from tokenembed.config import TrainConfig as TrainConfig
     from tokenembed.contextual.model import ContextualEmbeddings as ContextualEmbeddings
-    from tokenembed.contextual.model import load as load
     from tokenembed.errors import TokenembedError as TokenembedError
     from tokenembed.formats.tokenizer_files import load_tokenizer as load_tokenizer
     from tokenembed.formats.tokenizer_files import save_tokenizer as save_tokenizer
+    from tokenembed.loading import load as load
+    from tokenembed.models.base import Batches as Batches
+    from tokenembed.models.base import Model as Model
+    from tokenembed.models.base import TrainingData as TrainingData
+    from tokenembed.models.fasttext.model import FastText as FastText
+    from tokenembed.models.objective import Objective as Objective
+    from tokenembed.models.word2vec.model import CBOW as CBOW
+    from tokenembed.models.word2vec.model import SkipGram as SkipGram
     from tokenembed.sweeps.grid import SweepConfig as SweepConfig
     from tokenembed.sweeps.runner import sweep as sweep
     from tokenembed.text.tokenizer import Tokenizer as Tokenizer
+    from tokenembed.tokenizing.learning import train_tokenizer as train_tokenizer
     from tokenembed.training.run import train as train
-    from tokenembed.training.tokenizing import train_tokenizer as train_tokenizer
     from tokenembed.vectors.embeddings import Embeddings as Embeddings
 
 

@@ -4,21 +4,45 @@ import codecs
 import io
 import math
 import numbers
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from tokenembed.errors import UsageError
+from tokenembed.errors import UsageError, did_you_mean
+from tokenembed.labelled import Labelled
 from tokenembed.options import Options, option
 
 MAX_D_MODEL = 65_536
 MAX_NGRAM = 32
-ENCODERS = ("elmo", "bert", "gpt")
-_PREDICTORS = ("skipgram", "cbow", "fasttext")
-MODELS = (*_PREDICTORS, "glove", *ENCODERS)
+# Each stock model's class, under `tokenembed.models`. It is imported only if it is chosen.
+MODELS = {
+    "skipgram": "word2vec.model.SkipGram",
+    "cbow": "word2vec.model.CBOW",
+    "fasttext": "fasttext.model.FastText",
+    "glove": "glove.GloVe",
+    "elmo": "encoders.model.Elmo",
+    "bert": "encoders.model.Bert",
+    "gpt": "encoders.model.Gpt",
+}
+OWN_MODEL = re.compile(r"(?s)(?P<file>.+\.py):(?P<name>\w+)")
 SPACED_KINDS = ("word", "space")  # Their tokens stand between spaces.
 BPE_KINDS = ("bpe", "byte_bpe")
 TOKENIZER_KINDS = (*SPACED_KINDS, "char", "sudachi", *BPE_KINDS)
 SUDACHI_MODES = ("A", "B", "C")
 SUDACHI_FORMS = ("surface", "normalized", "dictionary")
+
+
+def _is_a(class_name: str) -> Callable[[Any], bool]:
+    """By name, since those classes import this module."""
+    return lambda value: any(
+        kind.__name__ == class_name and kind.__module__.startswith("tokenembed.")
+        for kind in type(value).__mro__
+    )
+
+
+def _is_optimizer(value: Any) -> bool:
+    return hasattr(value, "init") and hasattr(value, "update")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +81,9 @@ class ReadConfig(EncodingConfig):
 class TokenizerConfig(Options):
     """How text becomes tokens."""
 
-    tokenizer: str = option("word", f"{', '.join(TOKENIZER_KINDS)}, or a tokenizer file.")
+    tokenizer: str = option(
+        "word", f"{', '.join(TOKENIZER_KINDS)}, or a tokenizer file.", is_object=_is_a("Tokenizer")
+    )
     lowercase: bool | None = option(None, "Fold letter case. By default, only `word` does.")
     vocab_size: int | None = option(
         None, "Most tokens to keep. By default no cap, and 32,000 for BPE.", within=(1, 10**8)
@@ -103,6 +129,7 @@ class TokenizerConfig(Options):
     threads: int | None = option(
         None, "CPU threads. By default, all cores.", within=(1, 1024), affects_result=False
     )
+    progress: bool = option(True, "Show how far long work has come.", affects_result=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,17 +166,23 @@ class DeviceConfig(Options):
 class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
     """A training run. `None` leaves a value to be chosen for the model, corpus and platform.
 
+    `model`, `optimizer`, `schedule`, `tokenizer` and `init_from` also take the objects that `train`
+    does.
+
     >>> TrainConfig(d_model=128).window
     5
     """
 
-    model: str = option("skipgram", "What to train.", choices=MODELS)
+    model: str = option(
+        "skipgram",
+        f"What to train: {', '.join(MODELS)}, or your own as FILE.py:NAME.",
+        is_object=_is_a("Model"),
+    )
     d_model: int = option(100, "Length of each vector.", within=(1, MAX_D_MODEL))
     window: int = option(
         5,
         "Most context tokens on each side.",
         within=(1, 1000),
-        used_with=("model", *_PREDICTORS, "glove"),
     )
     epochs: int = option(5, "Passes over the corpus.", within=(1, 100_000))
     min_count: int = option(5, "Rarer tokens are dropped.", within=(1, math.inf))
@@ -157,19 +190,33 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         None,
         "Noise tokens for each prediction. By default, tuned by model.",
         within=(1, 1000),
-        used_with=("model", *_PREDICTORS),
     )
     shared_negatives: int | None = option(
         None,
         "Noise tokens for each 16 centres, or each step of an encoder; a multiple of 4.",
         within=(4, 4096),
-        used_with=("model", *_PREDICTORS, *ENCODERS),
     )
     subsample: float | None = option(
         None,
         "Tokens above this frequency are thinned; 0 keeps all. By default, tuned by corpus size.",
         within=(0, 1),
-        used_with=("model", *_PREDICTORS),
+    )
+    noise_exponent: float = option(
+        0.75, "Noise tokens are drawn by their counts to this power.", within=(-2, 2)
+    )
+    context_weighting: str = option(
+        "linear",
+        "How a context's weight falls with its distance.",
+        choices=("linear", "uniform", "harmonic"),
+    )
+    damping: bool = option(True, "Under SGD, shorten the steps of rows that a step uses often.")
+    center: bool | None = option(
+        None, "Subtract the mean from the vectors. By default, all but fastText's are centred."
+    )
+    init_scale: float | None = option(
+        None,
+        "Rows start evenly between plus and minus this. By default, 0.5 / √d_model.",
+        within=(1e-12, 100),
     )
     learning_rate: float | None = option(
         None,
@@ -180,47 +227,43 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         "sgd",
         "For static vectors. ELMo, BERT and GPT always use AdamW.",
         choices=("sgd", "adagrad", "adam"),
+        is_object=_is_optimizer,
     )
     schedule: str = option(
-        "linear", "How the rate falls.", choices=("linear", "cosine", "constant")
+        "linear",
+        "How the rate falls.",
+        choices=("linear", "cosine", "constant"),
+        is_object=callable,
     )
     step_tokens: int | None = option(
         None, "Tokens in each step. By default, chosen for the platform.", within=(16, 1 << 22)
     )
-    min_ngram: int = option(
-        3, "fastText: the shortest n-gram.", within=(1, MAX_NGRAM), used_with=("model", "fasttext")
-    )
-    max_ngram: int = option(
-        6, "fastText: the longest n-gram.", within=(1, MAX_NGRAM), used_with=("model", "fasttext")
-    )
+    min_ngram: int = option(3, "fastText: the shortest n-gram.", within=(1, MAX_NGRAM))
+    max_ngram: int = option(6, "fastText: the longest n-gram.", within=(1, MAX_NGRAM))
     buckets: int = option(
         2_000_000,
         "fastText: n-grams are hashed into this many.",
         within=(1, 10**8),
-        used_with=("model", "fasttext"),
     )
     x_max: float = option(
         10.0,
         "GloVe: the count that gets the full weight.",
         within=(1e-3, 1e9),
-        used_with=("model", "glove"),
     )
-    layers: int = option(
-        2, "ELMo, BERT and GPT: their depth.", within=(1, 128), used_with=("model", *ENCODERS)
-    )
+    layers: int = option(2, "ELMo, BERT and GPT: their depth.", within=(1, 128))
     heads: int | None = option(
         None,
         "BERT and GPT: attention heads. By default, one for 25 numbers or more.",
         within=(1, 256),
-        used_with=("model", "bert", "gpt"),
     )
     context_length: int = option(
         64,
         "ELMo, BERT and GPT: most tokens that are read at once.",
         within=(4, 4096),
-        used_with=("model", *ENCODERS),
     )
-    init_from: str | None = option(None, "A model or vector file to go on from.")
+    init_from: str | None = option(
+        None, "A model or vector file to go on from.", is_object=_is_a("Embeddings")
+    )
     old_rate: float | None = option(
         None,
         "How freely --init_from's rows move. By default 0.1, and for an encoder 1.",
@@ -249,6 +292,13 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.model.lower() in MODELS and not isinstance(self.model, Labelled):
+            object.__setattr__(self, "model", self.model.lower())
+        elif not (isinstance(self.model, Labelled) or OWN_MODEL.fullmatch(self.model)):
+            raise UsageError(
+                f"--model={self.model[:200]}: choose one of {', '.join(MODELS)}, or name your own "
+                f"as FILE.py:NAME.{did_you_mean(self.model, MODELS)}"
+            )
         if (self.shared_negatives or 0) % 4:
             raise UsageError(f"--shared_negatives={self.shared_negatives}: use a multiple of 4.")
         if self.min_ngram > self.max_ngram:

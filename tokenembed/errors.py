@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable
 from types import ModuleType
 
-_SWITCHES = ("overwrite", "aozora", "phrases", "lowercase", "header", "csv_quotes")
+_SWITCHES = (
+    "overwrite", "aozora", "phrases", "lowercase", "header", "csv_quotes", "damping", "center",
+)  # fmt: skip
 # Text in quotes is the user's own, and is passed over.
 _FLAG = re.compile(
     r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"[^"]*")|(?<![^\s(])--(?P<name>[a-z_]+)"""

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,8 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+
+from tokenembed.fingerprints import hash_files, with_imports
 
 _njit: Any = functools.partial(numba.njit, error_model="numpy")
 
@@ -23,14 +24,13 @@ class _QuickCache(FunctionCache):
 
 
 @functools.cache
-def _checksum(package: Path) -> int:
-    sources = [*sorted(package.glob("*.py")), Path(__file__).with_name("intrinsics.py")]
-    return zlib.crc32(b"".join(path.read_bytes() for path in sources))
+def _checksum(file: str) -> str:
+    return hash_files(with_imports(Path(file)))
 
 
 def _cached(function: Any, **options: Any) -> Callable[..., Any]:
-    # Numba notices edits to a function's own file only, not to the files of those it calls.
-    function.__qualname__ += f"_{_checksum(Path(function.__code__.co_filename).parent):x}"
+    # Numba notices edits to a function's own file only, but bakes in what that file imports.
+    function.__qualname__ += f"_{_checksum(function.__code__.co_filename)}"
     dispatcher = _njit(function, nogil=True, no_cfunc_wrapper=True, **options)
     with contextlib.suppress(RuntimeError):  # No folder can be written, so each run compiles.
         dispatcher._cache = _QuickCache(function)

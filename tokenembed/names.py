@@ -7,3 +7,4 @@ METRICS = "metrics.jsonl"
 UNFINISHED = "unfinished-run"  # Beside the model's files, while it trains.
 SWEEP = "sweep.json"
 ENCODED_IDS = "ids.bin"
+OWN_MODULE = "<your model>"  # The __name__ of a file that --model names.

@@ -7,12 +7,13 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from tokenembed.errors import UsageError, did_you_mean
+from tokenembed.labelled import Labelled, labelled
 from tokenembed.reporting import brief, logger
 
 
@@ -24,10 +25,12 @@ def option(
     choices: Sequence[str] = (),
     affects_result: bool = True,
     used_with: Sequence[str] = (),
+    is_object: Callable[[Any], bool] = lambda value: False,
 ) -> Any:
     """A field of `Options`. `within` includes its ends.
 
     `used_with` names another field, then those of its values under which this one is read.
+    `is_object` says which Python objects may stand in place of a name or a path.
     """
     metadata = {
         "description": description,
@@ -35,6 +38,7 @@ def option(
         "choices": choices,
         "affects_result": affects_result,
         "used_with": used_with,
+        "is_object": is_object,
     }
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -92,6 +96,10 @@ def warn_of_unused(configs: Sequence[Options]) -> None:
 def checked_value(options: type[Options], name: str, value: Any) -> Any:
     """The value as one field takes it, whatever the other fields hold."""
     field, kind = options.__dataclass_fields__[name], value_type(options, name)
+    if isinstance(value, Labelled):
+        return value
+    if field.metadata["is_object"](value):
+        return labelled(value)
     accepted: Any = {int: numbers.Integral, float: numbers.Real, str: str | os.PathLike}
     value = bool(value) if isinstance(value, np.bool_) else value
     if not isinstance(value, accepted.get(kind, kind)) or isinstance(value, bool) != (kind is bool):

@@ -15,14 +15,13 @@ from scipy import sparse
 
 import tokenembed as te
 from experiments.benchmarks.measure import print_header, print_row, tokenembed
-from tokenembed.config import ENCODERS
 from tokenembed.data.corpus import Corpus
 from tokenembed.data.demo import demo_text
-from tokenembed.training.encoders import held_out_windows
-from tokenembed.training.tokenizing import encode_corpus
+from tokenembed.data.windows import held_out_windows
+from tokenembed.tokenizing.cache import encode_corpus
 
 CORPUS = flags.DEFINE_string("corpus", None, "Raw text. Without it, senses are scored on the demo.")
-MODELS = flags.DEFINE_list("models", list(ENCODERS), "In order.")
+MODELS = flags.DEFINE_list("models", list(("elmo", "bert", "gpt")), "In order.")
 _DISCOUNT = 0.75
 # Each ambiguous word's language, and the cues that the grammar gives to its first sense.
 _SENSES = {
@@ -50,9 +49,9 @@ def count_model_perplexity(model: te.Embeddings, folder: Path) -> float:
     config, size = te.TrainConfig(**model.info["config"]), len(model)
     _, corpus = encode_corpus(Corpus(str(CORPUS.value), config), config, folder)
     corpus = dataclasses.replace(corpus, holdout=config.holdout)
-    ids = np.concatenate(list(corpus.blocks()))
+    ids = np.concatenate(list(corpus.id_arrays()))
     stream = np.where(ids < 0, size + 2, np.minimum(ids, size))
-    windows = held_out_windows(corpus, size, config)
+    windows = held_out_windows(corpus, size, config.model, config.context_length)
     is_asked = windows.targets >= 0
     asked, length = windows.targets[is_asked], config.context_length
     if config.model == "bert":

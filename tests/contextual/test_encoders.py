@@ -15,7 +15,13 @@ from tokenembed.contextual.packing import pack, windows
 from tokenembed.data.demo import demo_text
 from tokenembed.data.windows import Candidates, draw_candidates, inclusion_chances, make_windows
 from tokenembed.formats.encoder_shape import TABLE, EncoderShape
-from tokenembed.models.encoders import TOKEN_BIAS, encoder_from, new_encoder, token_loss, weights_of
+from tokenembed.models.encoders.weights import (
+    TOKEN_BIAS,
+    encoder_from,
+    new_encoder,
+    token_loss,
+    weights_of,
+)
 from tokenembed.text.occurrences import find_occurrences, word_pattern
 from tokenembed.vectors.basics import cosine
 

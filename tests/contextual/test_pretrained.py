@@ -14,7 +14,7 @@ from scipy.special import ndtr
 import tokenembed as te
 from tokenembed.errors import InputError, UsageError
 from tokenembed.formats.encoder_shape import ACTIVATIONS
-from tokenembed.models.transformer import activate
+from tokenembed.models.encoders.transformer import activate
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/pretrained"
 INNER = {"bert": slice(1, -1), "gpt2": slice(None)}

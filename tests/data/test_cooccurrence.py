@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokenembed.data import cooccurrence
-from tokenembed.data.count_blocks import write_blocks
+from tokenembed.data.count_groups import write_groups
 from tokenembed.data.encoded import write_encoded
+from tokenembed.models.glove import count_weight
 from tokenembed.text.tokenizer import number_tokens, with_line_breaks
 
 
@@ -40,8 +41,10 @@ def test_an_epoch_has_the_plain_counts_however_they_spill(lines, window, min_cou
         corpus = write_encoded(number_tokens([with_line_breaks(lines)]), Path(folder))
         size = max(corpus.vocabulary_size(min_count), 1)
         rows = cooccurrence.count_cooccurrences(corpus, size, window, Path(folder), 2)
-        data = write_blocks(rows, 2.0, Path(folder, "blocks"), 0, 2)
-        epoch = [data.read(n, 1, data.round_blocks) for n in range(data.rounds_per_epoch)]
+        data = write_groups(
+            rows, lambda counts: count_weight(counts, 2), Path(folder, "blocks"), 0, 2
+        )
+        epoch = [data.read(n, 1, data.round_groups) for n in range(data.rounds_per_epoch)]
     found = [
         ((center, context), count)
         for blocks in epoch

@@ -22,7 +22,7 @@ from tokenembed.data import download
 from tokenembed.data.aozora import strip_aozora
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import InputError
-from tokenembed.training.tokenizing import encode_corpus
+from tokenembed.tokenizing.cache import encode_corpus
 
 LINES = ['The café, he said; "opens"', "が cats like fish", "the cats"]
 TEXT = "\n".join(LINES) + "\n"
@@ -53,7 +53,7 @@ def delimited(rows, **dialect):
 
 def test_ids_fall_by_count_and_lines_end(encode):
     corpus = encode(["b a", "", "a"])
-    assert corpus.tokens == ["a", "b"] and np.concatenate(list(corpus.blocks())).tolist() == [
+    assert corpus.tokens == ["a", "b"] and np.concatenate(list(corpus.id_arrays())).tolist() == [
         1,
         0,
         -1,

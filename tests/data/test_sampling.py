@@ -55,7 +55,7 @@ def test_each_epoch_reads_everything_once_in_its_own_order(corpus):
 
 def test_held_out_text_is_never_trained_on(corpus):
     corpus = dataclasses.replace(corpus, holdout=0.1)
-    held_out = set(np.concatenate(list(corpus.blocks(held_out=True))).tolist()) - {-1}
+    held_out = set(np.concatenate(list(corpus.id_arrays(held_out=True))).tolist()) - {-1}
     assert len(held_out) == pytest.approx(5000, rel=0.05)
     assert set(epoch_ids(Rounds(corpus, 1, 20_000, 0), 0).tolist()) == set(range(50_000)) - held_out
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -46,19 +47,27 @@ def test_tokenizers_version_1():
     assert te.load_tokenizer(FIXTURES / "sudachi_v1.json").encode("猫は犬") == [1, 2, 0]
 
 
-def test_checkpoint_version_1(tmp_path, notes):
-    resumed = te.train(
-        CORPUS, CONFIG, shutil.copytree(FIXTURES / "checkpoint_v1", tmp_path / "run")
-    )
-    assert "Resuming from 75%" in notes.text
-    np.testing.assert_allclose(resumed.matrix, te.load(FIXTURES / "model_v1").matrix, atol=1e-5)
+def assert_goes_on_to(finished, checkpoint, config, tmp_path, notes):
+    """Today's rules differ, but the last quarter of a run moves little."""
+    run = shutil.copytree(FIXTURES / checkpoint, tmp_path / "run")
+    stored = read_checkpoint(run / "unfinished-run" / CHECKPOINT)
+    resumed, expected = te.train(CORPUS, config, run), te.load(FIXTURES / finished).matrix
+    assert "Resuming from 75%" in notes.text and "under today's rules" in notes.text
+    assert resumed.metrics[: len(stored.metrics)] == stored.metrics
+    assert resumed.metrics[-1]["epoch"] == config.epochs
+    assert np.linalg.norm(resumed.matrix - expected) < 0.2 * np.linalg.norm(expected)
 
 
-def test_checkpoint_version_2(tmp_path, notes):
-    run = shutil.copytree(FIXTURES / "checkpoint_v2", tmp_path / "run")
-    resumed = te.train(CORPUS, CONFIG, run)
-    assert "Resuming from 75%" in notes.text
-    np.testing.assert_allclose(resumed.matrix, te.load(FIXTURES / "skipgram_v2").matrix, atol=1e-5)
+@pytest.mark.parametrize(
+    "checkpoint, finished",
+    [
+        ("checkpoint_v1", "model_v1"),
+        ("checkpoint_v2", "skipgram_v2"),
+        ("checkpoint_v3", "skipgram_v2"),
+    ],
+)
+def test_checkpoints_of_each_version(checkpoint, finished, tmp_path, notes):
+    assert_goes_on_to(finished, checkpoint, CONFIG, tmp_path, notes)
 
 
 def test_a_run_that_overwrites_an_old_checkpoint_is_a_new_one(tmp_path):
@@ -68,13 +77,19 @@ def test_a_run_that_overwrites_an_old_checkpoint_is_a_new_one(tmp_path):
     assert (replacing.matrix == te.train(tmp_path / "other.txt", CONFIG).matrix).all()
 
 
-def test_a_checkpoint_keeps_the_rate_that_its_release_chose(tmp_path, notes):
+def test_an_old_checkpoint_takes_todays_defaults_but_no_other_flags(tmp_path, notes):
     run = shutil.copytree(FIXTURES / "checkpoint_v1", tmp_path / "run")
     stored = read_checkpoint(run / "unfinished-run" / CHECKPOINT)
-    stored.identity.update(negatives=8)  # For which today's default is 0.1.
-    write_checkpoint(stored, run / "unfinished-run" / CHECKPOINT)
-    resumed = te.train(CORPUS, dataclasses.replace(CONFIG, negatives=8), run)
-    assert "Resuming from 75%" in notes.text and resumed.info["config"]["learning_rate"] == 0.15
+    stored.identity.update(learning_rate=0.123)
+    write_checkpoint(stored._replace(rounds_done=6, rounds=8), run / "unfinished-run" / CHECKPOINT)
+    with pytest.raises(InputError, match="negatives=5, not 8"):
+        te.train(CORPUS, dataclasses.replace(CONFIG, negatives=8), run)
+    rate = te.train(CORPUS, CONFIG, run).info["config"]["learning_rate"]
+    assert "Resuming from 75%" in notes.text and f"is now {rate}, not 0.123" in notes.text
+
+
+def test_tokenizer_version_3():
+    assert te.load_tokenizer(FIXTURES / "word_v3.json").encode("ca\u00adt") == [3]
 
 
 def test_a_model_with_ngrams_and_phrases_version_2():
@@ -91,17 +106,21 @@ def test_encoders_version_2(model):
 
 @pytest.mark.parametrize("model", ["fasttext", "glove", "gpt"])
 def test_checkpoints_of_later_models_version_1(model, tmp_path, notes):
-    finished = te.load(FIXTURES / f"{model}_v2")
-    run = shutil.copytree(FIXTURES / f"checkpoint_{model}_v1", tmp_path / "run")
-    resumed = te.train(CORPUS, te.TrainConfig(**finished.info["config"]), run)
-    assert "Resuming from 75%" in notes.text
-    np.testing.assert_allclose(resumed.matrix, finished.matrix, atol=1e-4)
+    config = te.TrainConfig(**te.load(FIXTURES / f"{model}_v2").info["config"])
+    assert_goes_on_to(f"{model}_v2", f"checkpoint_{model}_v1", config, tmp_path, notes)
 
 
-def test_sweep_version_1(tmp_path):
-    folder = shutil.copytree(FIXTURES / "sweep_v1", tmp_path / "sweep")
-    config = te.TrainConfig(
-        epochs=4, min_count=1, platform="cpu", benchmarks=FIXTURES / "pairs.txt"
-    )
-    result = te.sweep(CORPUS, "d_model=4", folder, config, te.SweepConfig(seeds=1))
-    assert result.trained == 0 and result.best.flags == {"d_model": 4}
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_sweep_is_kept_marked_and_trained_again_on_request(version, tmp_path, monkeypatch):
+    monkeypatch.setattr("tokenembed.sweeps.report.sweep_figures", lambda result: [])
+    folder = shutil.copytree(FIXTURES / f"sweep_v{version}", tmp_path / "sweep")
+    pairs = FIXTURES / "pairs.txt"
+    config = te.TrainConfig(epochs=4, min_count=1, platform="cpu", benchmarks=pairs)
+    with ThreadPoolExecutor(1) as pool:
+        call = (CORPUS, "d_model=4", folder, config, te.SweepConfig(seeds=1), pool)
+        kept = te.sweep(*call)
+        assert (kept.trained, kept.best.flags, kept.best.stale_seeds) == (0, {"d_model": 4}, 1)
+        assert "1 of 1 trials are stale" in (folder / "report.html").read_text()
+        for trained in (1, 0):
+            result = te.sweep(*call, overwrite=True)
+            assert (result.trained, result.trials[0]["stale"]) == (trained, False)

@@ -5,13 +5,13 @@ import optax
 import pytest
 from flax import nnx
 
-from tokenembed.data.blocks import Damping
+from tokenembed.data.device_blocks import Block
 from tokenembed.errors import InputError
-from tokenembed.models import word2vec
-from tokenembed.models.blocks import Block
+from tokenembed.models.damping import Damping
 from tokenembed.models.embedding import Embedding
 from tokenembed.models.losses import cbow_loss, negative_sampling_loss
-from tokenembed.training.optimizers import make_optimizer
+from tokenembed.models.word2vec import fast_forms, plain_forms
+from tokenembed.training.optimizers import from_optax, make_optimizer
 
 WINDOW, NEGATIVES = 3, 4
 
@@ -65,7 +65,7 @@ def plain_loss(model, tables, block):
         near = np.array(
             [
                 [covers(i, j, r) for j in range(len(tokens))]
-                for i, r in zip(centers, block.reaches, strict=True)
+                for i, r in zip(centers, np.ceil(WINDOW * (1 - block.draws)), strict=True)
             ]
         )
         kept = near.any(1)
@@ -81,18 +81,23 @@ def plain_loss(model, tables, block):
 
 
 @pytest.mark.parametrize("model", ["skipgram", "cbow"])
-@pytest.mark.parametrize("seed", range(2))
-def test_the_block_form_has_the_plain_value_and_gradients(model, seed):
-    generator = np.random.default_rng(seed)
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_the_block_forms_have_the_plain_value_and_gradients(model, is_plain):
+    generator = np.random.default_rng(0)
     tables = {name: jnp.float32(generator.normal(size=(12, 5))) for name in ("input", "output")}
     lines = np.append((generator.random(17) < 0.3).cumsum(), [-1] * 5)
     block = Block(
         generator.integers(12, size=22),
         lines,
         generator.integers(12, size=8),
-        generator.integers(1, 4, 16),
+        generator.random(16),
     )
-    objective = getattr(word2vec, model)(NEGATIVES)
+    loss = plain_forms.with_negatives(
+        cbow_loss if model == "cbow" else negative_sampling_loss, NEGATIVES
+    )
+    objective = getattr(fast_forms, f"fast_{model}")(NEGATIVES, "linear")
+    if is_plain:
+        objective = getattr(plain_forms, model)(loss, "linear")
 
     def block_loss(tables):
         return objective.loss(
@@ -104,15 +109,36 @@ def test_the_block_form_has_the_plain_value_and_gradients(model, seed):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), fast, plain)
 
 
-@pytest.mark.parametrize("name", ["sgd", "adagrad", "adam"])
-def test_a_row_update_equals_a_dense_optax_step(name):
-    generator, schedule = np.random.default_rng(0), optax.linear_schedule(0.1, 0.01, 4)
-    sparse, dense = make_optimizer(name, schedule), getattr(optax, name)(schedule)
+SCHEDULE = optax.linear_schedule(0.1, 0.01, 4)
+IDS = [[4, 1, 4, 0, 4], [2, 2, 1, 5, 0], [4, 3, 3, 3, 1], [0, 4, 2, 2, 4]]
+MASS, GAIN = np.float32([0, 30, 2, 0, 9, 1]), np.float32([1, 1, 0.5, 0, 1, 1])
+
+
+@pytest.mark.parametrize("name", ["sgd", "adagrad", "adam", "adamw", "lion", "own sgd", "momentum"])
+def test_a_row_update_is_a_dense_optax_step_on_the_touched_rows(name):
+    dense = {"own sgd": optax.sgd(SCHEDULE), "momentum": optax.sgd(0.1, 0.5)}.get(name)
+    dense = dense or getattr(optax, name)(SCHEDULE)
+    is_stock = name in ("sgd", "adagrad", "adam")
+    sparse = make_optimizer(name, SCHEDULE) if is_stock else from_optax(dense)
+    generator, update = np.random.default_rng(0), jax.jit(sparse.update)
     table = expected = jnp.float32(generator.normal(size=(6, 3)))
     state, dense_state = sparse.init(table), dense.init(table)
-    ids, undamped = jnp.array([4, 1, 4, 0, 4]), Damping(jnp.ones(6), jnp.zeros(6))
-    for gradients in jnp.float32(generator.normal(size=(3, 5, 3))):
-        table, state = sparse.update(table, state, ids, gradients, undamped)
-        updates, dense_state = dense.update(jnp.zeros((6, 3)).at[ids].add(gradients), dense_state)
-        expected = optax.apply_updates(expected, updates)
+    for step, ids in enumerate(np.array(IDS)):
+        gradients = jnp.float32(generator.normal(size=(5, 3)))
+        table, state = update(table, state, ids, gradients, Damping(GAIN, MASS))
+        # Momentum makes a steady gradient move further. Adaptive optimizers are not damped.
+        rate = (
+            0.2 * (1 - 0.5 ** (step + 1))
+            if name == "momentum"
+            else SCHEDULE(step) * ("sgd" in name)
+        )
+        summed = jnp.zeros((6, 3)).at[ids].add(gradients) / (1 + rate * MASS[:, None])
+        updates, after = dense.update(summed, dense_state, expected)
+        touched = np.isin(np.arange(6), ids)[:, None]
+        expected += updates * GAIN[:, None] * touched
+        dense_state = jax.tree.map(
+            lambda new, old, touched=touched: jnp.where(touched, new, old) if new.ndim else new,
+            after,
+            dense_state,
+        )
     np.testing.assert_allclose(table, expected, atol=1e-6)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import tokenembed as te
-from tokenembed.data.ngram_links import link_ngrams
-from tokenembed.models.fasttext import fasttext_loss, spread
-from tokenembed.models.glove import glove
+from tokenembed.models.fasttext import fasttext_loss
+from tokenembed.models.fasttext.links import link_ngrams
+from tokenembed.models.fasttext.spreading import spread
+from tokenembed.models.glove import GloVe
 from tokenembed.models.losses import negative_sampling_loss
 from tokenembed.text.ngrams import NgramScheme, ngram_buckets
 
@@ -30,7 +31,7 @@ def test_spreading_is_the_step_of_the_fasttext_loss():
     change = -jax.jit(jax.vmap(jax.grad(negative_sampling_loss)))(
         means, contexts[:, 0], contexts[:, 1:]
     )
-    links = link_ngrams(words, scheme, saturation=np.zeros(5), pace=np.ones(5))
+    links = link_ngrams(words, scheme, saturation=np.zeros(5), rate_factor=np.ones(5))
     moved = jax.jit(spread)(change, links.spreading)
     np.testing.assert_allclose(moved, [step[rows].mean(0) for rows in rows_of], atol=1e-5)
     np.testing.assert_allclose(links.to_rows @ np.asarray(change), step[links.buckets], atol=1e-5)
@@ -57,7 +58,7 @@ def test_a_glove_block_has_the_loss_of_its_pairs():
     center, contexts = generator.normal(size=4), generator.normal(size=(3, 4))
     counts = np.array([0.5, 30, 0])
     rows = jax.tree.map(jax.numpy.asarray, {"input": center, "output": contexts})
-    loss, weight = jax.jit(glove(10).loss)(rows, {"counts": counts})
+    loss, weight = jax.jit(GloVe(x_max=10).objective(None).loss)(rows, {"counts": counts})
     errors = (contexts[:, :3] @ center[:3] + contexts[:, 3] + center[3])[:2] - np.log(counts[:2])
     weights = np.array([0.05**0.75, 1])
     assert (loss, weight) == pytest.approx((weights @ errors**2 / 2, weights.sum()), rel=1e-5)
@@ -66,6 +67,7 @@ def test_a_glove_block_has_the_loss_of_its_pairs():
 @pytest.mark.parametrize("model", ["fasttext", "glove"])
 def test_they_learn(model):
     vectors = te.train("demo:en", te.TrainConfig(model=model, d_model=32))
+    assert "queen" in dict(vectors.analogy("king - man + woman", top_k=3))
     assert vectors.metrics[-1]["loss"] < vectors.metrics[0]["loss"]
     assert vectors.similarity("cat", "dog") > vectors.similarity("cat", "desk") + 0.2
 
@@ -80,17 +82,13 @@ def test_a_tiny_corpus_trains(model):
 
 def test_they_run_in_a_sweep(small_corpus, tmp_path, monkeypatch):
     monkeypatch.setattr("tokenembed.sweeps.report.sweep_figures", lambda result: [])
-    config = te.TrainConfig(d_model=16, holdout=0.1, platform="cpu")
+    config = te.TrainConfig(d_model=16, holdout=0.1, epochs=30, platform="cpu")
     with ThreadPoolExecutor(1) as pool:
-        result = te.sweep(
-            small_corpus,
-            "model=fasttext,glove",
-            tmp_path,
-            config,
-            te.SweepConfig(seeds=1),
-            executor=pool,
-        )
-    assert result.trained == 2 and max(setting.score for setting in result.settings) > 0.7
+        grid, one_seed = "model=fasttext,glove", te.SweepConfig(seeds=1)
+        result = te.sweep(small_corpus, grid, tmp_path, config, one_seed, pool)
+    fasttext, glove = (setting.score for setting in result.settings)
+    # Guessing gives 0.5. GloVe learns nothing from pairs that never meet, as most decoys are.
+    assert fasttext > 0.8 and glove > 0.55, (fasttext, glove)
     swept = {te.load(folder).matrix.tobytes() for folder in (tmp_path / "trials").iterdir()}
     alone = (te.train(small_corpus, replace(config, model=m)) for m in ("fasttext", "glove"))
     assert swept == {vectors.matrix.tobytes() for vectors in alone}

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import lzma
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ from gensim.models import Word2Vec
 
 import tokenembed as te
 from tokenembed.errors import DivergenceError, TokenembedError, UsageError
+from tokenembed.models.catalog import model_of
 from tokenembed.text.splitters import split_words
-from tokenembed.training.word2vec import _with_defaults
 from tokenembed.vectors.basics import cosine
 
 SMALL = te.TrainConfig(d_model=20, epochs=2, step_tokens=512, platform="cpu")
@@ -113,8 +114,10 @@ def test_the_default_rate_bears_repeated_words(zipf_lines, changes):
     ids=str,
 )
 def test_the_defaults_for_a_large_corpus(changes, step_tokens, rate):
-    config = _with_defaults(te.TrainConfig(**{"platform": "cpu"} | changes), 17e6, True)
-    assert (config.step_tokens, config.learning_rate) == (step_tokens, rate)
+    config = te.TrainConfig(**{"platform": "cpu"} | changes)
+    data = SimpleNamespace(**vars(config), counts=np.array([17e6]), vocabulary=[], warm=None)
+    model = model_of(config).with_defaults(data)
+    assert (model.step_tokens, model.learning_rate) == (step_tokens, rate)
 
 
 def test_two_replicas_repeat_and_come_near_one_table(small_corpus):

@@ -27,7 +27,7 @@ def context_task(corpus: EncodedCorpus) -> ContextTask:
     generator = np.random.default_rng(0)
     share = _MAX_PAIRS / (len(_DISTANCES) * corpus.holdout * corpus.length)
     found = []
-    for ids in corpus.blocks(held_out=True):
+    for ids in corpus.id_arrays(held_out=True):
         for distance in _DISTANCES:
             spans = sliding_window_view(np.append(ids, [LINE_BREAK] * 2), distance + 1)
             pairs = spans[(spans != LINE_BREAK).all(1)][:, [0, -1]]

@@ -1,6 +1,7 @@
 """A script that sweeps one flag: `sweep`, with a flag for that axis's values."""
 
 import dataclasses
+import re
 import sys
 from typing import Any, NoReturn
 
@@ -10,7 +11,6 @@ from tokenembed.cli.main import reporting_errors, run_command
 from tokenembed.cli.sweep import SweepFlags, run_sweep
 from tokenembed.names import SWEEP
 from tokenembed.options import option
-from tokenembed.sweeps.grid import parse_grid
 
 
 def sweep_axis(axis: str, default_values: str) -> NoReturn:
@@ -23,7 +23,9 @@ def sweep_axis(axis: str, default_values: str) -> NoReturn:
     @command(script_flags, f"[--corpus=PATH] [--{values}={default_values}] [--seeds=3]")
     def script(flags: Any, arguments: list[str]) -> None:
         folder = flags.output_dir or str(default_folder(flags.corpus, SWEEP, f"-{axis}-sweep"))
-        is_given = bool(flags.grid) and axis in parse_grid(flags.grid)
+        is_given = axis in (
+            name.strip(" -").lower() for name in re.findall("([^;=]*)=", flags.grid)
+        )
         grid = flags.grid if is_given else f"{axis}={getattr(flags, values)};{flags.grid}"
         run_sweep(dataclasses.replace(flags, output_dir=folder), grid)
 

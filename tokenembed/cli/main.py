@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -11,6 +12,7 @@ from tokenembed.cli import output
 from tokenembed.cli.flags import Command, help_text, parse
 from tokenembed.cli.inputs import protect_inputs
 from tokenembed.errors import TokenembedError, UsageError, did_you_mean
+from tokenembed.names import OWN_MODULE
 
 # Each command's module, which is imported only when it runs, and its line in the help.
 COMMANDS = {
@@ -74,9 +76,26 @@ def reporting_errors(action: Callable[[], None]) -> int:
         output.note("Error: out of memory. Use a smaller input, or smaller sizes.")
     except KeyboardInterrupt as interruption:
         output.note(str(interruption) or "Interrupted.")
+    except Exception as error:
+        if (line := _place_in_users_file(error)) is None:
+            raise
+        reason = " ".join(str(error).split("\n\n")[0].split())[:300]
+        output.note(f"Error: {line}: {reason or type(error).__name__}. Mend that line.")
     else:
         return 0
     return 1
+
+
+def _place_in_users_file(error: Exception) -> str | None:
+    """The last line of the file in --model=FILE.py:NAME that an error came through."""
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}, line {error.lineno}"
+    places = [
+        f"{frame.f_code.co_filename}, line {line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == OWN_MODULE
+    ]
+    return places[-1] if places else None
 
 
 def run_command(command: Command, name: str, summary: str, argv: Sequence[str]) -> None:

@@ -2,21 +2,18 @@
 
 import codecs
 import contextlib
-import datetime
 import io
 import json
 import logging
 import os
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from rich.cells import cell_len
 
-from tokenembed.reporting import CONTROLS, Advance, cell_text, logger, printable, progress_listener
-
-_SECONDS_BETWEEN_LINES = 10
+from tokenembed.progress_bars import progress_lines, showing_progress
+from tokenembed.reporting import CONTROLS, cell_text, logger, printable
 
 
 def note(text: str) -> None:
@@ -76,13 +73,10 @@ def terminal() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    listening = progress_listener.set(
-        _bar if sys.stderr and sys.stderr.isatty() else _progress_lines
-    )
     try:
-        yield
+        with showing_progress(True, progress_lines):
+            yield
     finally:
-        progress_listener.reset(listening)
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagates
@@ -99,58 +93,3 @@ def standard_output_as_notes() -> Iterator[None]:
     finally:
         os.dup2(kept, 1)
         os.close(kept)
-
-
-class _Pace:
-    def __init__(self, unit: str, total: float | None, done: float) -> None:
-        self.unit, self.total, self.done = unit, total, done
-        self._first, self._started = done, time.monotonic()
-
-    def __str__(self) -> str:
-        rate = (self.done - self._first) / max(time.monotonic() - self._started, 1e-9)
-        speed = (
-            f"{_short(rate)} {self.unit}/s" if rate >= 1 else f"{rate * 3600:,.0f} {self.unit}/h"
-        )
-        if not (self.total and rate):
-            return f"{_short(self.done)} {self.unit}, {speed}"
-        left = datetime.timedelta(seconds=round((self.total - self.done) / rate))
-        return f"{self.done / self.total:.0%}, {speed}, {left} left"
-
-
-def _short(number: float) -> str:
-    return f"{number / 1e6:,.1f}M" if number >= 1e6 else f"{number:,.0f}"
-
-
-@contextlib.contextmanager
-def _bar(title: str, unit: str, total: float | None, done: float) -> Iterator[Advance]:
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress
-
-    pace = _Pace(unit, total, done)
-    columns = (title, BarColumn(), "{task.description}")
-    console = Console(stderr=True)
-    with Progress(
-        *columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=total, completed=int(done))
-
-        def advance(amount: float) -> None:
-            pace.done += amount
-            bar.update(task, completed=pace.done, description=str(pace))
-
-        yield advance
-
-
-@contextlib.contextmanager
-def _progress_lines(title: str, unit: str, total: float | None, done: float) -> Iterator[Advance]:
-    """A log gets a line now and then, rather than a bar."""
-    pace, shown_at = _Pace(unit, total, done), time.monotonic()
-
-    def advance(amount: float) -> None:
-        nonlocal shown_at
-        pace.done += amount
-        if time.monotonic() - shown_at > _SECONDS_BETWEEN_LINES:
-            shown_at = time.monotonic()
-            note(f"{title}: {pace}")
-
-    yield advance

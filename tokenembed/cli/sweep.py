@@ -11,7 +11,7 @@ from tokenembed.names import SWEEP
 from tokenembed.options import option
 from tokenembed.reporting import counted
 from tokenembed.sweeps import report, runner
-from tokenembed.sweeps.grid import SweepConfig, parse_grid, trial_flags
+from tokenembed.sweeps.grid import SweepConfig
 from tokenembed.sweeps.trial import Trial
 
 
@@ -25,6 +25,11 @@ class SweepFlags(SweepConfig, TrainFlags):
         "else held-out text.",
         affects_result=False,
     )
+    overwrite: bool = option(
+        False,
+        "Train again the trials that other code trained, and accept other fixed flags.",
+        affects_result=False,
+    )
     dry_run: bool = option(False, "List the trials and the disk that they need, and train nothing.")
 
 
@@ -32,7 +37,7 @@ def run_sweep(flags: SweepFlags, grid: str) -> None:
     folder = flags.output_dir or default_folder(flags.corpus, SWEEP, "-sweep")
     call = (flags.corpus, grid, folder, TrainConfig(**flags.values_of(TrainConfig)), flags)
     if flags.dry_run:
-        return _show_plan(runner.preview(*call), trial_flags(parse_grid(grid)), flags.json)
+        return _show_plan(runner.preview(*call), flags.json)
     result = runner.sweep(*call, overwrite=flags.overwrite)
     if flags.json:
         output.json_document(dataclasses.asdict(result) | {"folder": str(folder)})
@@ -54,11 +59,12 @@ def sweep(flags: SweepFlags, arguments: list[str]) -> None:
     run_sweep(flags, flags.grid)
 
 
-def _show_plan(trials: list[Trial], axes: list[str], as_json: bool) -> None:
+def _show_plan(trials: list[Trial], as_json: bool) -> None:
+    axes = list(trials[0].point)
     rows = [
         {
             "trial": trial.folder.name,
-            **{name: getattr(trial.config, name) for name in axes},
+            **{name: trial.value(name) for name in axes},
             "parameters": trial.parameters,
             "status": "done" if trial.is_trained else "to train",
         }

@@ -24,7 +24,7 @@ from tokenembed.text.byte_symbols import from_symbols, readable
 from tokenembed.text.chunks import LINE_START, rechunk
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import build_vocabulary
-from tokenembed.training import comparison, tokenizing
+from tokenembed.tokenizing import choosing, comparison, learning
 from tokenembed.writing import require_vacant
 
 _SHOWN_PAIRS = 8
@@ -76,7 +76,7 @@ def train_tokenizer(flags: TrainTokenizerFlags, arguments: list[str]) -> None:
             }
         )
 
-    tokenizer = tokenizing.train_tokenizer(
+    tokenizer = learning.train_tokenizer(
         corpus, flags, flags, flags.min_count, trace if flags.trace else None
     )
     if flags.output:
@@ -111,7 +111,7 @@ class TokenizeFlags(OverwriteFlag, JsonFlag, ReadConfig, TokenizerConfig):
 def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
     require_one_input(arguments, flags.input)
     warn_of_unused([flags])
-    tokenizer = tokenizing.ready_tokenizer(flags, flags.pattern)
+    tokenizer = choosing.ready_tokenizer(flags, flags.pattern)
     if tokenizer is None:
         raise UsageError(
             "BPE must learn its merges first. Run train_tokenizer, "
@@ -157,7 +157,7 @@ def _tokenize_file(flags: TokenizeFlags, tokenizer: Tokenizer, source: str) -> N
             )
         logger.info("The IDs number this file's own tokens. For lasting ones, run train_tokenizer.")
         parts = rechunk(corpus.text(), [LINE_START, r"\s", "(?<=。)"])
-        tokenizer = tokenizing.train_tokenizer(parts, flags)
+        tokenizer = learning.train_tokenizer(parts, flags)
     blocks = corpus.text(verbatim=tokenizer.kind == "byte_bpe")
     count = write_npy(
         path, tokenizer.encode_stream(blocks, flags.threads), np.int32, (), flags.overwrite

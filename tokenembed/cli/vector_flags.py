@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from tokenembed.cli.flags import JsonFlag, required
 from tokenembed.config import EncodingConfig
-from tokenembed.contextual.model import ContextualEmbeddings, load
+from tokenembed.contextual.model import ContextualEmbeddings
 from tokenembed.errors import UsageError
+from tokenembed.loading import load
 from tokenembed.options import Options, option
 from tokenembed.vectors.embeddings import Embeddings
 

@@ -9,18 +9,16 @@ import numpy as np
 
 from tokenembed import checks
 from tokenembed.contextual.packing import Part
+from tokenembed.data.windows import UNKNOWN
 from tokenembed.errors import InputError, UsageError, did_you_mean
-from tokenembed.files import PathLike
 from tokenembed.formats import sentence_settings
-from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS, TABLE, UNKNOWN, EncoderShape
-from tokenembed.formats.stored import StoredVectors
-from tokenembed.formats.vector_files import read_vectors
+from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS, TABLE, EncoderShape
 from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.documents import as_text, documents_of
 from tokenembed.text.occurrences import Occurrence, word_pattern
 from tokenembed.text.splitters import split_words
 from tokenembed.text.vocabulary import unknown_token_error
-from tokenembed.vectors.embeddings import Embeddings, from_stored
+from tokenembed.vectors.embeddings import Embeddings
 
 Layer = int | Sequence[float] | None
 
@@ -259,15 +257,3 @@ class ContextualEmbeddings(Embeddings):
         table = np.vstack([self.matrix * np.float32(self._shape.table_scale), specials])
         layers = {name.removeprefix(f"{KEY}/"): a for name, a in self.other_arrays.items()}
         return to_device(layers | {TABLE: table})
-
-
-def as_embeddings(stored: StoredVectors) -> Embeddings:
-    return from_stored(ContextualEmbeddings if KEY in stored.info else Embeddings, stored)
-
-
-def load(path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig") -> Embeddings:
-    """Opens a model folder, a vector file, a pretrained model's folder, or `hf:OWNER/MODEL`.
-
-    With `limit`, it keeps only the first rows, as static vectors.
-    """
-    return as_embeddings(read_vectors(path, limit, encoding))

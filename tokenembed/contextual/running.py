@@ -10,7 +10,7 @@ from jax import Array
 
 from tokenembed.contextual.packing import Part, Window, pack, windows
 from tokenembed.formats.encoder_shape import TABLE, EncoderShape
-from tokenembed.models.encoders import encoder_from
+from tokenembed.models.encoders.weights import encoder_from
 from tokenembed.parallel import map_in_threads
 
 _CPU_BATCH_TOKENS = 256  # Its states stay in the cache.

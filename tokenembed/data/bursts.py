@@ -14,7 +14,7 @@ def burst_sizes(corpus: EncodedCorpus, keep: np.ndarray, passage_length: int) ->
     # For each token: its chance, its last passage, its copies in that one, and the most so far.
     tallies = np.zeros((len(keep) + 1, 4))
     tallies[:-1, 0], passed = keep, 0.0
-    for ids in corpus.blocks():
+    for ids in corpus.id_arrays():
         passed = _tally(ids.view(np.uint32), tallies, 1 / passage_length, passed)
     return tallies[:-1, 3]
 

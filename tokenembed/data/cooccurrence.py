@@ -79,7 +79,7 @@ def _chunks(
 ) -> Iterator[tuple[np.ndarray, int]]:
     """IDs, and how many at their start repeat the last chunk's, whose own pairs are counted."""
     before = np.empty(0, np.int32)
-    for block in corpus.blocks(CHUNK_IDS):
+    for block in corpus.id_arrays(CHUNK_IDS):
         is_kept = block < vocab_size
         ids = np.concatenate(
             [before, np.where(is_kept, block, -1) if only_next else block[is_kept]]

@@ -32,6 +32,9 @@ def read_delimited(
 
 def note_header(layout: Layout, head: list[Row], name: str, tally: Tally) -> None:
     if layout.header is None:
+        filled = [count for row in head if (count := sum(map(bool, map(str.strip, row))))]
+        if filled[0] == 1 < min(filled[3:], default=0):
+            tally.warn("titles", f"{name}: its first row looks like a title, but is read as text.")
         return
     if titles := sum(any(map(str.strip, row)) for row in head[: layout.first_record - 1]):
         tally.note("titles", f"{name}: skipped {counted(titles, 'line')} above the header.")
@@ -88,7 +91,10 @@ def _cells(
             if len(own_lines) > 1 and (width > 1 or is_tabbed):
                 # Whole rows inside one cell come from a quote that was meant as text.
                 whole_rows = sum(own.count(delimiter) == width - 1 for own in own_lines)
-                if whole_rows >= sum(map(bool, own_lines)):
+                ends_with_break = own_lines[-1].startswith(
+                    '"'
+                )  # As when a text has a last newline.
+                if whole_rows >= sum(map(bool, own_lines)) and not ends_with_break:
                     swallowing.append(line)
             if row:
                 yield row[column] if column < len(row) else None

@@ -23,7 +23,7 @@ MAX_TOKEN_LENGTH = 10_000
 USUAL_HOLDOUT = 0.05
 _INDEX, _CHECKSUMS = "index.json", "checksums.json"
 _DROPPED = -2
-_BLOCK_IDS = 1 << 20
+_IDS_AT_ONCE = 1 << 20
 _HELD_OUT_SPAN = 64
 _GOLDEN_RATIO = 0.6180339887498949
 
@@ -48,7 +48,7 @@ class EncodedCorpus:
     def ids_path(self) -> Path:
         return self.folder / ENCODED_IDS
 
-    def blocks(self, size: int = _BLOCK_IDS, held_out: bool = False) -> Iterator[np.ndarray]:
+    def id_arrays(self, size: int = _IDS_AT_ONCE, held_out: bool = False) -> Iterator[np.ndarray]:
         """The IDs to train on, or else the `held_out` ones, with line breaks for the rest."""
         for start in range(0, self.length, size):
             ids = np.fromfile(self.ids_path, np.int32, size, offset=4 * start)
@@ -58,7 +58,7 @@ class EncodedCorpus:
     def chunks(self) -> Iterator[NumberedChunk]:
         """The corpus as a tokenizer would stream it."""
         yield NumberedChunk(np.empty(0, np.int32), [LINE_BREAK_TOKEN, *self.tokens])
-        yield from (NumberedChunk(ids + 1, []) for ids in self.blocks())
+        yield from (NumberedChunk(ids + 1, []) for ids in self.id_arrays())
 
     def hide(self, ids: np.ndarray, start: int, held_out: bool = False) -> None:
         """Overwrites the other part's IDs, in `ids` that were read from position `start` on."""
@@ -91,7 +91,7 @@ class EncodedCorpus:
     def require_contexts(self, name: str, vocab_size: int) -> None:
         """Refuses a corpus in which most tokens never stand beside another. A few get a warning."""
         alone, before = np.zeros(vocab_size, np.int64), np.array([LINE_BREAK])
-        for block in self.blocks():
+        for block in self.id_arrays():
             ids = np.concatenate([before, block[block < vocab_size]], dtype=np.int32)
             is_break, before = ids == LINE_BREAK, ids[-2:]
             np.add.at(alone, ids[1:-1][is_break[:-2] & is_break[2:] & ~is_break[1:-1]], 1)
@@ -128,7 +128,7 @@ def write_encoded(chunks: Iterable[NumberedChunk], folder: Path) -> EncodedCorpu
         tokens = np.array(list(first_seen), object)[order].tolist()
         digest = hashlib.sha256(json.dumps(tokens).encode())
         stream.seek(0)
-        while block := stream.read(4 * _BLOCK_IDS):
+        while block := stream.read(4 * _IDS_AT_ONCE):
             ids = renumbered.take(np.frombuffer(block, np.int32))
             stream.seek(-len(block), os.SEEK_CUR)
             stream.write(ids.data)
@@ -196,6 +196,6 @@ def _checksums(folder: Path) -> dict[str, int]:
     checksums = dict.fromkeys((ENCODED_IDS, _INDEX, TOKENIZER), 0)
     for name in checksums:
         with open(require_existing(folder / name), "rb") as stream:
-            while block := stream.read(_BLOCK_IDS):
+            while block := stream.read(_IDS_AT_ONCE):
                 checksums[name] = zlib.crc32(block, checksums[name])
     return checksums

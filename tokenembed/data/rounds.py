@@ -55,7 +55,7 @@ class Rounds:
                     chance.take(block.view(np.uint32), mode="clip"),
                     np.arange(0, len(block), self._segment_length),
                 )
-                for block in self._corpus.blocks(256 * self._segment_length)
+                for block in self._corpus.id_arrays(256 * self._segment_length)
             ]
         )
         most = max(expected[self._segments(number)].sum() for number in range(len(self)))

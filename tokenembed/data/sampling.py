@@ -30,11 +30,20 @@ def pair_distances(window: int) -> np.ndarray:
     return abs(np.arange(-window, BLOCK_LENGTH + window)[:, None] - np.arange(BLOCK_LENGTH))
 
 
-def window_weights(window: int) -> np.ndarray:
-    """The chance that a window drawn from 1…`window` covers each pair of `pair_distances`."""
+def window_weights(window: int, weighting: str = "linear") -> np.ndarray:
+    """The weight of each pair of `pair_distances`: the chance that a random window covers it.
+
+    `linear` is word2vec's window, drawn evenly from 1…`window`. `harmonic` is GloVe's 1 / distance.
+    """
     distances = pair_distances(window)
-    chance = np.maximum(window + 1 - distances, 0) / window
-    return np.where(distances > 0, chance, 0).astype(np.float32)
+    chances = {
+        "linear": (window + 1 - distances) / window,
+        "uniform": np.ones(distances.shape),
+        "harmonic": 1 / np.maximum(distances, 1),
+    }
+    return np.where((distances > 0) & (distances <= window), chances[weighting], 0).astype(
+        np.float32
+    )
 
 
 def keep_probabilities(counts: np.ndarray, subsample: float) -> np.ndarray:
@@ -45,9 +54,9 @@ def keep_probabilities(counts: np.ndarray, subsample: float) -> np.ndarray:
     return np.minimum(np.sqrt(rarity) + rarity, 1)
 
 
-def noise_probabilities(counts: np.ndarray) -> np.ndarray:
-    root = np.sqrt(counts)
-    weights = root * np.sqrt(root)  # counts ** 0.75, in operations that round alike everywhere.
+def noise_probabilities(counts: np.ndarray, exponent: float = 0.75) -> np.ndarray:
+    # Rounding hides the last bits, in which processors' powers differ.
+    weights = (np.power(counts, exponent, dtype=np.float64)).astype(np.float32).astype(np.float64)
     return weights / weights.sum()
 
 

@@ -1,11 +1,15 @@
 """What encoders train on: windows of the corpus, the tokens to predict, and their rivals."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenembed.data.encoded import LINE_BREAK
+from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
 
+# The last rows of an encoder's table: for a rare token, a masked one, and a line break.
+UNKNOWN, MASK, BREAK = SPECIAL_IDS = range(-3, 0)
+_MAX_HELD_OUT_TOKENS = 40_000
 _MASKED_SHARE = 0.2
 _SWAPPED_SHARE = 0.2  # Of those, so that BERT must also read the context of a token that it sees.
 
@@ -27,9 +31,8 @@ class Candidates(NamedTuple):
 def make_windows(
     ids: np.ndarray, vocab_size: int, kind: str, generator: np.random.Generator, swaps: bool = True
 ) -> Windows:
-    """`ids` is (windows, length), from the corpus. Three rows follow the vocabulary's: for a rare
-    token, a masked one, and a line break, which is read but never predicted."""
-    unknown, mask, line_break = range(vocab_size, vocab_size + 3)
+    """`ids` is (windows, length), from the corpus. A line break is read, but never predicted."""
+    unknown, mask, line_break = (vocab_size + len(SPECIAL_IDS) + row for row in SPECIAL_IDS)
     is_break, length = ids == LINE_BREAK, ids.shape[1]
     targets = np.minimum(ids, unknown)
     inputs, texts = np.where(is_break, line_break, targets), is_break.cumsum(1)
@@ -46,6 +49,20 @@ def make_windows(
             places, predicted = np.append(places, length + predicted), np.append(predicted, places)
         places, targets = np.tile(places, (len(ids), 1)), targets[:, predicted]
     return Windows(*(array.astype(np.int32) for array in (inputs, texts, places, targets)))
+
+
+def held_out_windows(corpus: EncodedCorpus, vocab_size: int, kind: str, length: int) -> Windows:
+    """The same for every seed: an even sample of the held-out spans."""
+    stride = math.ceil(corpus.length * corpus.holdout / _MAX_HELD_OUT_TOKENS)
+    parts, seen = [], 0
+    for ids in corpus.id_arrays(held_out=True):
+        ids = ids[(ids != LINE_BREAK) | (np.roll(ids, 1) != LINE_BREAK)]
+        padded = np.pad(ids, (1, -(len(ids) + 1) % length), constant_values=LINE_BREAK)
+        cut = padded.reshape(-1, length)
+        parts.append(cut[-seen % stride :: stride])
+        seen += len(cut)
+    generator = np.random.default_rng(0)
+    return make_windows(np.concatenate(parts), vocab_size, kind, generator, swaps=False)
 
 
 def inclusion_chances(weights: np.ndarray, count: int) -> np.ndarray:

@@ -19,12 +19,14 @@ class Checkpoint(NamedTuple):
     """No random state is kept: a round's sampling follows from the seed and its number."""
 
     arrays: dict[str, np.ndarray]
-    identity: dict[str, Any]  # The flags that the result depends on, and the corpus's fingerprint.
+    identity: dict[str, Any]  # The resolved settings, and fingerprints of the inputs.
     rounds_done: int
     rounds: int
     metrics: list[dict[str, Any]]
     version: int = VERSION
     rules: int = 1  # By which the corpus was split.
+    code: str = ""  # The `training_code` that began the run, and after a + any that went on.
+    was_stopped: bool = False  # By `on_epoch`, so that the folder also has the model so far.
 
 
 def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from tokenembed.data.windows import BREAK
+
 KEY = "encoder"  # In the model's info, and before the name of each weight.
 TABLE = "embedding/table"
-# A model trained here has the three rows of `data.windows.make_windows` at its table's end.
-UNKNOWN, BREAK = -3, -1
 SPECIAL_ROWS = "special_rows"
 ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")  # In Hugging Face's names.
 
@@ -15,10 +15,10 @@ class EncoderShape(NamedTuple):
     layers: int
     context_length: int
     heads: int
-    hidden: int  # The width inside a block's MLP.
+    hidden: int  # The width inside a layer's MLP.
     activation: str = "gelu_new"
     epsilon: float = 1e-5
-    norm_first: bool = True  # Whether a block normalises its parts' inputs, or their sums.
+    norm_first: bool = True  # Whether a layer normalises its parts' inputs, or their sums.
     favors_near: bool = True  # Whether attention falls with distance.
     prefix: tuple[int, ...] = (BREAK,)  # The rows that go around each text.
     suffix: tuple[int, ...] = ()

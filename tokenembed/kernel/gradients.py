@@ -57,16 +57,16 @@ def _weigh_pairs(lines: np.ndarray, start: int, layout: Layout, weights: np.ndar
 
 
 @helper
-def _weigh_means(reaches: np.ndarray, start: int, layout: Layout, weights: np.ndarray) -> None:
+def _weigh_means(draws: np.ndarray, start: int, layout: Layout, weights: np.ndarray) -> None:
     """Turns the pairs' weights into each context's share of its centre's mean."""
     for i in range(BLOCK_LENGTH):
-        middle, reach = BLOCK_LENGTH + layout.window + i, reaches[start + i]
+        middle, draw = BLOCK_LENGTH + layout.window + i, draws[start + i]
         count = 0
-        for slot in range(middle - reach, middle + reach + 1):
-            count += weights[np.uint64(slot), i] > 0
+        for slot in range(middle - layout.window, middle + layout.window + 1):
+            count += weights[np.uint64(slot), i] > draw
         share = np.float32(1) / np.float32(count if count else 1)
         for slot in range(middle - layout.window, middle + layout.window + 1):
-            is_in_reach = (weights[np.uint64(slot), i] > 0) & (abs(slot - middle) <= reach)
+            is_in_reach = weights[np.uint64(slot), i] > draw
             weights[np.uint64(slot), i] = share * is_in_reach
         weights[i, i] = count > 0
         weights[layout.first_noise, i] = layout.noise_weight * (count > 0)
@@ -94,7 +94,7 @@ def block_gradients(
 
     queries, query_rows = table, rows
     if layout.is_cbow:
-        _weigh_means(stream.reaches, start, layout, weights)
+        _weigh_means(stream.draws, start, layout, weights)
         queries, query_rows = means, layout.in_order
         for i in range(0, BLOCK_LENGTH, _TILE):
             near = (BLOCK_LENGTH + i, BLOCK_LENGTH + i + _TILE + width, 0, 0)

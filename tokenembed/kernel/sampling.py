@@ -1,11 +1,12 @@
-"""The compiled twin of `models.blocks.sample_blocks`: the same tokens and noise, bit for bit."""
+"""The compiled twin of `data.device_blocks`: the same tokens and noise, bit for bit."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tokenembed.data.blocks import BlockPlan
+from tokenembed.data.blocks import BlockShape
 from tokenembed.data.rounds import Round
+from tokenembed.data.sampling import SamplingTables
 from tokenembed.jit import compiled, helper
 
 
@@ -15,19 +16,18 @@ class Stream(NamedTuple):
     tokens: np.ndarray
     lines: np.ndarray
     noise: np.ndarray  # (steps * blocks * shared_negatives,)
-    reaches: np.ndarray  # CBOW's window for each centre.
+    draws: np.ndarray  # For each centre, what sets CBOW's window.
 
 
-def sample_stream(data: Round, plan: BlockPlan) -> Stream:
-    shape = plan.shape
+def sample_stream(data: Round, chances: SamplingTables, shape: BlockShape, is_cbow: bool) -> Stream:
     length = shape.centers + 2 * shape.window
     stream = Stream(
         tokens=np.zeros(length, np.int32),
         lines=np.full(length, -1, np.int32),
         noise=np.empty(shape.steps * shape.blocks * shape.shared_negatives, np.int32),
-        reaches=np.empty(shape.centers if plan.is_cbow else 0, np.int16),
+        draws=np.empty(shape.centers if is_cbow else 0, np.float32),
     )
-    _sample(*data, *plan.sampling, shape.window, *stream)
+    _sample(*data, *chances, shape.window, *stream)
     return stream
 
 
@@ -43,7 +43,7 @@ def _random_bits(key: np.uint32, counter: int) -> np.uint32:
 def _sample(
     ids: np.ndarray, keys: np.ndarray,
     keep: np.ndarray, accept: np.ndarray, alias: np.ndarray, window: int,
-    tokens: np.ndarray, lines: np.ndarray, noise: np.ndarray, reaches: np.ndarray,
+    tokens: np.ndarray, lines: np.ndarray, noise: np.ndarray, draws: np.ndarray,
 ) -> None:  # fmt: skip
     vocab_size = np.uint32(len(accept))
     kept, line = window, 0
@@ -57,5 +57,5 @@ def _sample(
         token = _random_bits(keys[1], i) % vocab_size
         is_accepted = _random_bits(keys[2], i) >> 1 < accept[token]
         noise[i] = alias[token] + is_accepted * (np.int64(token) - alias[token])
-    for i in range(len(reaches)):
-        reaches[i] = 1 + _random_bits(keys[3], i) % np.uint32(window)
+    for i in range(len(draws)):
+        draws[i] = (_random_bits(keys[3], i) >> 8) / 2**24

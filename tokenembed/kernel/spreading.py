@@ -1,12 +1,11 @@
-"""fastText on the fused kernel: the compiled twin of `models.fasttext.spread`, after each round."""
+"""fastText on the fused kernel: the compiled twin of `models.fasttext.spreading`."""
 
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenembed.data.ngram_links import Spreading
 from tokenembed.jit import compiled, helper
 from tokenembed.kernel.simd import LANES, add, load, multiply, multiply_add, splat, store, subtract
 from tokenembed.kernel.stepper import KernelStepper, aligned_zeros
@@ -38,16 +37,14 @@ def _lists(keys: np.ndarray, members: np.ndarray, count: int) -> _Lists:
 
 
 class SpreadingStepper:
-    def __init__(
-        self, steps: KernelStepper, links: Spreading, pool: Executor, threads: int
-    ) -> None:
+    def __init__(self, steps: KernelStepper, links: Any, pool: Executor, threads: int) -> None:
         self.description, self.prepare = steps.description, steps.prepare
         self._inner, self._links, self._pool = steps, links, pool
         self._tasks = threads * _TASKS_PER_THREAD
         self._words_of = _lists(links.ngrams, links.words, len(links.gain))
         self._ngrams_of = _lists(links.words, links.ngrams, len(links.own))
 
-    def place(self, arrays: dict[str, np.ndarray]) -> _State:
+    def place(self, arrays: dict[str, np.ndarray], step: int | None = None) -> _State:
         shared, (size, d_model) = self._inner.place(arrays), arrays["input"].shape
         sizes = (size, size, size, len(self._links.gain))
         state = _State(shared, *(aligned_zeros(rows, shared.table.shape[1]) for rows in sizes))

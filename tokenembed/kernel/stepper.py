@@ -1,14 +1,15 @@
 """The fused kernel behind the step interface of the training loop."""
 
 import math
+from collections.abc import Callable
 from concurrent.futures import Executor
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokenembed.config import TrainConfig
-from tokenembed.data.blocks import FINAL_RATE, LOSS_STRIDE, BlockPlan
-from tokenembed.data.rounds import Rounds
-from tokenembed.data.sampling import BLOCK_LENGTH, window_weights
+from tokenembed.data.blocks import LOSS_STRIDE, BlockShape
+from tokenembed.data.rounds import Round
+from tokenembed.data.sampling import BLOCK_LENGTH, SamplingTables, window_weights
 from tokenembed.kernel.gradients import Layout, Scratch
 from tokenembed.kernel.sampling import sample_stream
 from tokenembed.kernel.slots import choose_owners, name_rows
@@ -16,15 +17,18 @@ from tokenembed.kernel.steps import Shared, Work, run_steps
 from tokenembed.kernel.tiles import LINE
 from tokenembed.reporting import counted
 
+KERNEL_BLOCK_LENGTH = 16
 _MIN_BLOCKS_PER_THREAD = 4  # With fewer, threads would mostly wait for each other.
 _MAX_THREADS = 256  # An owner is one byte.
 
 
-def learning_rates(schedule: str, peak: float, steps: np.ndarray, total_steps: int) -> np.ndarray:
-    """The values of the optax schedules, without importing JAX."""
-    done = steps / total_steps
-    left = {"linear": 1 - done, "cosine": (1 + np.cos(np.pi * done)) / 2, "constant": 1 + 0 * done}
-    return (peak * (FINAL_RATE + (1 - FINAL_RATE) * left[schedule])).astype(np.float32)
+class Plan(NamedTuple):
+    shape: BlockShape
+    is_cbow: bool
+    d_model: int
+    negatives: int
+    chances: SamplingTables
+    damping: np.ndarray  # (2 * V, 2): the gain and mass of each input row, then each output row.
 
 
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:
@@ -35,18 +39,23 @@ def aligned_zeros(rows: int, columns: int) -> np.ndarray:
 
 class KernelStepper:
     def __init__(
-        self, plan: BlockPlan, rounds: Rounds, config: TrainConfig, pool: Executor, threads: int
+        self,
+        plan: Plan,
+        read: Callable[[int], Round],
+        rate_at: Callable[[np.ndarray], Any],
+        pool: Executor,
+        threads: int,
     ) -> None:
-        self._plan, self._rounds, self._config, self._pool = plan, rounds, config, pool
+        self._plan, self._read, self._rate_at, self._pool = plan, read, rate_at, pool
         shape = plan.shape
         self._threads = max(min(threads, shape.blocks // _MIN_BLOCKS_PER_THREAD, _MAX_THREADS), 1)
         self.description = f"the fused CPU kernel, on {counted(self._threads, 'thread')}"
-        band = window_weights(shape.window)
+        band = window_weights(shape.window, shape.weighting)
         first_noise = BLOCK_LENGTH + math.ceil(len(band) / 4) * 4
-        self._width = math.ceil(config.d_model / LINE) * LINE
+        self._width = math.ceil(plan.d_model / LINE) * LINE
         self._layout = Layout(
             is_cbow=plan.is_cbow,
-            d_model=config.d_model,
+            d_model=plan.d_model,
             window=shape.window,
             first_noise=first_noise,
             slots=first_noise + shape.shared_negatives,
@@ -54,23 +63,20 @@ class KernelStepper:
             band=band,
             in_order=np.arange(BLOCK_LENGTH, dtype=np.uint32),
         )
-        self._first_output = len(plan.damping["input"].mass)
-        self._damping = np.vstack([np.column_stack(plan.damping[t]) for t in ("input", "output")])
+        self._first_output, self._damping = len(plan.damping) // 2, plan.damping
         self._scratch = [self._new_scratch() for _ in range(self._threads)]
 
-    def place(self, arrays: dict[str, np.ndarray]) -> Shared:
+    def place(self, arrays: dict[str, np.ndarray], step: int | None = None) -> Shared:
         table = aligned_zeros(len(self._damping), self._width)
-        table[: self._first_output, : self._config.d_model] = arrays["input"]
-        table[self._first_output :, : self._config.d_model] = arrays["output"]
+        table[: self._first_output, : self._plan.d_model] = arrays["input"]
+        table[self._first_output :, : self._plan.d_model] = arrays["output"]
         slots = self._plan.shape.blocks * self._layout.slots
         return Shared(table, self._damping, aligned_zeros(slots, self._width))
 
     def prepare(self, number: int) -> Work:
-        shape, config = self._plan.shape, self._config
+        shape = self._plan.shape
         steps = np.arange(number * shape.steps, (number + 1) * shape.steps)
-        total_steps = len(self._rounds) * shape.steps
-        assert config.learning_rate is not None
-        stream = sample_stream(self._rounds.read(number), self._plan)
+        stream = sample_stream(self._read(number), self._plan.chances, shape, self._plan.is_cbow)
         rows = np.empty((shape.steps, shape.blocks, self._layout.slots), np.uint32)
         name_rows(stream.tokens, stream.noise, self._layout, self._first_output, rows)
         owners = np.zeros(rows.shape, np.uint8)
@@ -80,7 +86,7 @@ class KernelStepper:
             stream=stream,
             rows=rows.reshape(shape.steps, -1),
             owners=owners.reshape(shape.steps, -1),
-            rates=learning_rates(config.schedule, config.learning_rate, steps, total_steps),
+            rates=np.array(self._rate_at(steps), np.float32),
             losses=np.zeros((shape.steps, math.ceil(shape.blocks / LOSS_STRIDE), 2)),
             claims=np.zeros(self._threads * 2 * shape.steps, np.int64),
             finished=np.zeros(1, np.int64),
@@ -94,7 +100,7 @@ class KernelStepper:
         return state, batch.losses
 
     def fetch(self, state: Shared) -> dict[str, np.ndarray]:
-        table = state.table[:, : self._config.d_model]
+        table = state.table[:, : self._plan.d_model]
         return {"input": table[: self._first_output], "output": table[self._first_output :]}
 
     def _new_scratch(self) -> tuple[Scratch, np.ndarray]:

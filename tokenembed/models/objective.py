@@ -1,15 +1,35 @@
-"""What the row-sparse step needs from a model made of tables."""
+"""What a model tells the step to minimise."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jax import Array
+import numpy as np
 
-Rows = dict[str, Array]
+if TYPE_CHECKING:
+    from jax import Array
+
+Rows = dict[str, "Array"]
 
 
 class Objective(NamedTuple):
-    """Two pure functions of one example, which the step batches with `vmap`."""
+    """Two pure functions of one example, which the step batches with `vmap`.
 
-    ids: Callable[[Any], dict[str, Array]]  # The rows that the example touches in each table.
-    loss: Callable[[Rows, Any], tuple[Array, Array]]  # Their summed loss, and its weight.
+    Args:
+        ids: `ids(example)` gives, for each table by name, the IDs of the rows that the example
+            touches, in any shape.
+        loss: `loss(rows, example)` gets those rows, each of that shape plus the table's width. It
+            gives the example's loss, and the weight of the example in the reported mean.
+    """
+
+    ids: Callable[[Any], dict[str, "Array"]]
+    loss: Callable[[Rows, Any], tuple["Array", "Array"]]
+
+
+class DenseObjective(NamedTuple):
+    """For a model that is more than tables, so that each step updates all of its weights.
+
+    A step's data is a batch, which the devices split, and a part that they all get.
+    """
+
+    loss: Callable[[Rows, Any, Any], tuple["Array", "Array"]]  # Of the weights and those two.
+    rate_factors: Mapping[str, np.ndarray]  # They scale some weights' updates.

@@ -8,7 +8,9 @@ import logging
 import multiprocessing
 import os
 import queue
+import sys
 import threading
+import types
 from collections.abc import Callable, Iterator
 from concurrent.futures import (
     BrokenExecutor,
@@ -30,6 +32,7 @@ from tokenembed.training import devices
 _WORKER_BYTES = 500_000_000  # Python, the libraries and the corpus's tokens.
 _SLURM_JOBS_AT_ONCE = 256
 _SPAWN = multiprocessing.get_context("spawn")
+_STARTING = threading.Lock()
 
 
 class _Relay(ThreadPoolExecutor):
@@ -60,14 +63,14 @@ def local_workers(config: SweepConfig, trials: list[Trial]) -> int:
 @contextlib.contextmanager
 def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
     """A process for each worker, in a pool of its own: one that is killed fails only its trial."""
-    each = max(trial.config.devices or 1 for trial in trials)
+    each = max(devices.device_count(trial.config) for trial in trials)
     shared = {
         "JAX_NUM_CPU_DEVICES": str(each),
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
     }
     environments = [shared] * local_workers(config, trials)
     if any(trial.config.platform != "cpu" for trial in trials) and devices.has_accelerator_plugin():
-        with ProcessPoolExecutor(1, _SPAWN) as probe:
+        with _new_process({}) as probe:
             platform, count = probe.submit(_count_devices).result()
         if platform == "gpu":
             groups = _gpu_groups(count, each)[: config.workers]
@@ -76,7 +79,7 @@ def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[E
             environments = [shared]  # One process has all of a TPU host.
 
     def start(environment: dict[str, str]) -> tuple[Executor, dict[str, str]]:
-        return ProcessPoolExecutor(1, _SPAWN, _start_worker, (environment,)), environment
+        return _new_process(environment), environment
 
     idle: queue.SimpleQueue[tuple[Executor, dict[str, str]]] = queue.SimpleQueue()
     for environment in environments:
@@ -88,10 +91,7 @@ def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[E
             return pool.submit(function, *args).result()
         except BrokenExecutor:
             pool, _ = start(environment)
-            raise TokenembedError(
-                "Its process died. If memory ran out, lower --workers. "
-                "In a script, call sweep under `if __name__ == '__main__':`."
-            ) from None
+            raise TokenembedError("Its process died. If memory ran out, lower --workers.") from None
         finally:
             idle.put((pool, environment))
 
@@ -102,6 +102,21 @@ def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[E
         relay.shutdown(cancel_futures=True)
         while not idle.empty():
             idle.get()[0].shutdown()
+
+
+def _new_process(environment: dict[str, str]) -> Executor:
+    """It does not run the caller's script again, as a spawned process would.
+
+    What a trial needs of that script travels with the trial.
+    """
+    pool = ProcessPoolExecutor(1, _SPAWN, _start_worker, (environment,))
+    with _STARTING:
+        script, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+        try:
+            pool.submit(int)  # The first call starts the process.
+        finally:
+            sys.modules["__main__"] = script
+    return pool
 
 
 def _gpu_groups(count: int, each: int) -> list[str]:

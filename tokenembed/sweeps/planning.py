@@ -2,25 +2,35 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tokenembed.analysis import held_out
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.analysis.evaluation import covered_part
-from tokenembed.config import BPE_KINDS, ENCODERS, ReadConfig, TokenizerConfig, TrainConfig
+from tokenembed.config import BPE_KINDS, ReadConfig, TokenizerConfig, TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
+from tokenembed.labelled import given
+from tokenembed.models.catalog import model_of
 from tokenembed.names import SWEEP
 from tokenembed.reporting import logger
 from tokenembed.sweeps.report import REPORT, RESULTS
 from tokenembed.sweeps.trial import Trial, short_hash, trial_name
 from tokenembed.text.tokenizer import Tokenizer
-from tokenembed.training.run import input_files
-from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind
-from tokenembed.training.warm_start import following, inherited_tokenizer, source_digest
-from tokenembed.vectors.embeddings import Embeddings, load_static
+from tokenembed.tokenizing.cache import encode_corpus
+from tokenembed.tokenizing.choosing import tokenizer_kind
+from tokenembed.training.choices import OWNED_BY, input_files, with_requirements
+from tokenembed.training.run import own_code
+from tokenembed.training.warm_start import (
+    inherit_settings,
+    inherited_tokenizer,
+    open_source,
+    source_digest,
+)
+from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.writing import require_no_input
 
 _MIN_ITEMS_OF_PACKAGED_SET = 50
@@ -29,15 +39,18 @@ _MIN_ITEMS_OF_NAMED_SET = 3
 
 def plan_trials(
     corpus: CorpusLike,
-    configs: list[TrainConfig],
+    asked: list[tuple[dict[str, Any], TrainConfig]],
     folder: Path,
     cache: Path,
     scratch: Path,
     rules: int,
 ) -> tuple[list[Trial], list[str]]:
     """The trials, and the fingerprints of their corpora. `scratch` takes what cannot be cached."""
-    sources = {path: load_static(path) for path in {config.init_from for config in configs} if path}
-    configs = [following(c, sources[c.init_from]) if c.init_from else c for c in configs]
+    starts = {config.init_from: config for _, config in asked}
+    sources = {name: source for name, c in starts.items() if (source := open_source(c))}
+    configs = [inherit_settings(c, sources[c.init_from]) if c.init_from else c for _, c in asked]
+    for (point, _), config in zip(asked, configs, strict=True):
+        _require_in_force(point, config, sources.get(config.init_from))
     keys = [_encoding_key(config) for config in configs]
     benchmarks = load_benchmarks(configs[0].benchmarks)
     encodings: dict[str, tuple[Tokenizer, EncodedCorpus]] = {}
@@ -50,7 +63,7 @@ def plan_trials(
                 "A grid over tokenizers reads the corpus several times. Give it as files."
             )
         place = cache if opened.is_repeatable else scratch
-        inherited = inherited_tokenizer(config, sources.get(config.init_from or ""), rules)
+        inherited = inherited_tokenizer(config, sources.get(config.init_from), rules)
         encodings[key] = encode_corpus(opened, config, place, inherited, rules)
 
     sizes = [
@@ -66,19 +79,46 @@ def plan_trials(
     fingerprints = sorted({encoded.fingerprint for _, encoded in encodings.values()})
     configs, benchmarks = _choose_scoring(configs, benchmarks, [e for _, e in encodings.values()])
     scoring = short_hash([vars(benchmark) for benchmark in benchmarks])
-    starts = {(config.init_from, config.freeze): config for config in configs if config.init_from}
+    frozen = {(config.init_from, config.freeze): config for config in configs if config.init_from}
     digests: dict[tuple[str | None, str | None], str] = {
-        key: source_digest(config, sources[key[0]]) for key, config in starts.items()
+        key: source_digest(config, sources[key[0]]) for key, config in frozen.items()
     }
     trials = []
-    for config, key, size in zip(configs, keys, sizes, strict=True):
+    for (point, _), config, key, size in zip(asked, configs, keys, sizes, strict=True):
+        if point.get("holdout", config.holdout) != config.holdout:
+            raise UsageError("--grid: held-out scores need a holdout above 0. Pass --benchmarks.")
         encoded = encodings[key][1]
         origin = digests.get((config.init_from, config.freeze), "")
         place = folder / trial_name(config, encoded.fingerprint + origin)
         inherited_rows = len(sources[config.init_from]) if config.init_from else 0
         trial = Trial(config, place, encoded.folder, opened.name, size, benchmarks, scoring)
-        trials.append(trial._replace(source_rows=inherited_rows))
+        trials.append(
+            trial._replace(source_rows=inherited_rows, point=point, own_code=own_code(config))
+        )
     return trials, fingerprints
+
+
+def _require_in_force(
+    point: dict[str, Any], config: TrainConfig, source: Embeddings | None
+) -> None:
+    """A grid's value that something overrides would report one run as several settings."""
+    used = with_requirements(config).result_values()
+    for owner, names in OWNED_BY.items():
+        if given(getattr(config, owner)) and (owned := [name for name in names if name in point]):
+            raise UsageError(f"--grid: the given {owner} owns {owned[0]}. Drop one of them.")
+    if source and source.tokenizer and point.get("tokenizer") == TrainConfig.tokenizer:
+        used["tokenizer"] = source.tokenizer.kind
+    for name, value in point.items():
+        if name != "model" and value is not None and used.get(name, value) != value:
+            cause = (
+                config.init_from
+                if source and name not in ("optimizer", "holdout")
+                else config.model
+            )
+            raise UsageError(
+                f"--grid: {name}={value} would be overridden, as {cause} sets it to {used[name]}. "
+                "Take it out of the grid."
+            )
 
 
 def _choose_scoring(
@@ -94,16 +134,14 @@ def _choose_scoring(
             "Held-out scores need one tokenizer and one --holdout for all trials. "
             "Pass --benchmarks."
         )
-    if len({c.model if c.model in ENCODERS else "" for c in configs}) > 1:
+    if len(tasks := sorted({model_of(config).held_out_task for config in configs})) > 1:
         raise UsageError(
-            "The held-out scores of elmo, bert and gpt compare with no other model's. "
+            f"Held-out scores for {tasks[0]} do not compare with those for {tasks[1]}. "
             "Pass --benchmarks, or sweep each model alone."
         )
     holdout = configs[0].holdout or USUAL_HOLDOUT
     held_out.context_task(dataclasses.replace(corpora[0], holdout=holdout))  # Refuses if too short.
-    logger.info(
-        f"Scoring by held-out context prediction, so every trial trains with --holdout={holdout}."
-    )
+    logger.info(f"Scoring by held-out {tasks[0]}, so every trial trains with --holdout={holdout}.")
     return [dataclasses.replace(config, holdout=holdout) for config in configs], []
 
 

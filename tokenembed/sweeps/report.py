@@ -62,10 +62,13 @@ def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
         return [], []
     first = result.settings[0]
     scored = [f"{name} (coverage)" for name in first.scores]
-    header = [*first.flags, "score", "spread", "seeds", *scored, "seconds", "parameters"]
+    has_stale = any(setting.stale_seeds for setting in result.settings)
+    header = [*first.flags, *first.resolved, "score", "spread", "seeds", *scored, "seconds"]
+    header += ["parameters", *["stale seeds"] * has_stale]
     rows = [
         [
             *map(str, setting.flags.values()),
+            *(f"{v:g}" if isinstance(v, float) else str(v) for v in setting.resolved.values()),
             setting.score,
             setting.spread,
             setting.seeds,
@@ -75,6 +78,7 @@ def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
             ),
             None if setting.seconds is None else f"{setting.seconds:.1f}",
             setting.parameters,
+            *[setting.stale_seeds] * has_stale,
         ]
         for setting in result.settings
     ]

@@ -15,8 +15,11 @@ from tokenembed.config import TrainConfig
 from tokenembed.data.corpus import CorpusLike
 from tokenembed.errors import InputError, TokenembedError, UsageError
 from tokenembed.files import PathLike, json_bytes, read_json, require_version
+from tokenembed.models.base import Model
+from tokenembed.models.catalog import model_of, warn_of_unread_flags
 from tokenembed.names import SWEEP
 from tokenembed.options import warn_of_unused
+from tokenembed.progress_bars import showing_progress
 from tokenembed.reporting import counted, logger, progress
 from tokenembed.sweeps.executors import open_executor
 from tokenembed.sweeps.grid import Grid, SweepConfig, expand, parse_grid, trial_flags
@@ -25,7 +28,10 @@ from tokenembed.sweeps.report import write_report
 from tokenembed.sweeps.summary import SweepResult, summarize
 from tokenembed.sweeps.trial import Outcome, Trial, run_trial, stored_outcome
 from tokenembed.text.splitters import RULES
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.training.choices import with_arguments
 from tokenembed.training.run_folder import locked, require_same
+from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.writing import require_vacant, write_file
 
 VERSION = 2  # The corpora of version 1 were split under rules 1.
@@ -43,18 +49,37 @@ def sweep(
     sweep_config: SweepConfig = SweepConfig(),
     executor: Executor | None = None,
     overwrite: bool = False,
+    *,
+    model: Model | str | None = None,
+    optimizer: Any = None,
+    tokenizer: Tokenizer | PathLike | None = None,
+    init_from: Embeddings | PathLike | None = None,
 ) -> SweepResult:
-    """Trains and scores every setting of `grid`, then writes results.csv and report.html.
+    """Trains and scores every setting of a grid, then writes results.csv and report.html.
 
     Trials that `output_dir` already has are kept. A failed trial is in the result's `failures`.
-    Any `executor` whose workers see `output_dir` may stand in for the one in `sweep_config`.
+
+    Args:
+        grid: Values for flags or for the model's own settings, as in `{"d_model": [50, 100]}`.
+        config: What the trials share.
+        sweep_config: How many seeds each setting gets, and where the trials run.
+        executor: Any `concurrent.futures.Executor` whose workers see `output_dir`.
+        overwrite: Whether to train again the trials that other code trained, and to accept other
+            fixed flags than the folder had.
+
+    The other arguments are as for `train`.
     """
+    config = with_arguments(config, model, optimizer, tokenizer=tokenizer, init_from=init_from)
     axes, configs = _configurations(grid, config, sweep_config)
     folder = Path(os.path.expanduser(checks.path("output_dir", output_dir))).absolute()
     overwrite = checks.switch("overwrite", overwrite)
     if executor is not None and not hasattr(executor, "submit"):
         raise checks.wrong("executor", executor, "a concurrent.futures.Executor")
-    with _open_folder(folder, overwrite), tempfile.TemporaryDirectory(dir=folder) as scratch:
+    with (
+        showing_progress(config.progress),
+        _open_folder(folder, overwrite),
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+    ):
         fixed = {k: v for k, v in config.result_values().items() if k not in trial_flags(axes)}
         stored = None if overwrite else _read_manifest(folder, fixed)
         cache = Path(config.cache_dir or folder / _CORPORA).expanduser().absolute()
@@ -71,8 +96,17 @@ def sweep(
 
         outcomes = {trial.folder: stored_outcome(trial) for trial in trials}
         distinct = {trial.folder: trial for trial in trials}.values()
-        missing = [trial for trial in distinct if outcomes[trial.folder].scoring != trial.scoring]
-        to_train = sum(not trial.is_trained for trial in missing)
+        stale = {t.folder for t in distinct if t.is_trained and outcomes[t.folder].code != t.code}
+        retrained = stale if overwrite else set()
+        missing = [
+            t for t in distinct if outcomes[t.folder].scoring != t.scoring or t.folder in retrained
+        ]
+        to_train = sum(not trial.is_trained for trial in missing) + len(retrained)
+        if stale - retrained:
+            logger.warning(
+                f"Keeping {counted(len(stale), 'trial')} that other code or an older release "
+                "trained. To train them again, pass --overwrite."
+            )
         logger.info(f"The sweep has {counted(len(trials), 'trial')}, {to_train} of them to train.")
         if missing:
             place = (
@@ -81,7 +115,7 @@ def sweep(
                 else open_executor(sweep_config, missing, folder)
             )
             with place as workers:
-                outcomes |= _run_all(missing, workers, axes)
+                outcomes |= _run_all(missing, retrained, workers, axes)
         result = summarize(folder, axes, [(t, outcomes[t.folder]) for t in trials], to_train)
         write_report(result, trials[0].corpus_name, trials[0].config)
     return result
@@ -95,6 +129,7 @@ def preview(
     sweep_config: SweepConfig,
 ) -> list[Trial]:
     """The trials of a sweep. It reads the corpus for their sizes, and makes no output folder."""
+    config = with_arguments(config, None, None)
     _, configs = _configurations(grid, config, sweep_config)
     folder = Path(output_dir).expanduser()
     with tempfile.TemporaryDirectory() as scratch:
@@ -125,14 +160,14 @@ def _require_disk(folder: Path, needed: int) -> None:
 
 def _configurations(
     grid: GridLike, config: TrainConfig, sweep_config: SweepConfig
-) -> tuple[Grid, list[TrainConfig]]:
-    checks.instance("config", config, TrainConfig)
+) -> tuple[Grid, list[tuple[dict[str, Any], TrainConfig]]]:
     checks.instance("sweep_config", sweep_config, SweepConfig)
     if config.processes > 1:
         raise UsageError("A trial runs in one process. Drop --processes, and see --executor.")
-    axes = parse_grid(grid)
+    axes = parse_grid(grid, model_of(config))
     configs = expand(axes, config, sweep_config.seeds)
-    warn_of_unused(configs)
+    warn_of_unused([config for _, config in configs])
+    warn_of_unread_flags([config for _, config in configs])
     return axes, configs
 
 
@@ -166,12 +201,16 @@ def _read_manifest(folder: Path, fixed: dict[str, Any]) -> dict[str, Any] | None
     return manifest
 
 
-def _run_all(trials: list[Trial], executor: Executor, axes: Grid) -> dict[Path, Outcome]:
+def _run_all(
+    trials: list[Trial], retrained: set[Path], executor: Executor, axes: Grid
+) -> dict[Path, Outcome]:
     """The longest go first, so that no worker is left with a long one at the end."""
     futures = {}
     for trial in sorted(trials, key=lambda trial: -trial.cost):
         alone = dataclasses.replace(trial.config, threads=trial.config.threads or 1)
-        futures[executor.submit(run_trial, trial._replace(config=alone))] = trial
+        futures[
+            executor.submit(run_trial, trial._replace(config=alone), trial.folder in retrained)
+        ] = trial
     outcomes = {}
     with progress("Sweeping", "trials", len(trials)) as advance:
         for future in as_completed(futures):
@@ -181,7 +220,7 @@ def _run_all(trials: list[Trial], executor: Executor, axes: Grid) -> dict[Path, 
             except Exception as error:  # A lost worker, in each executor's own words.
                 outcome = Outcome(error=" ".join(str(error).split())[:500] or type(error).__name__)
             if outcome.error:
-                label = " ".join(f"{n}={getattr(trial.config, n)}" for n in trial_flags(axes))
+                label = " ".join(f"{n}={trial.value(n)}" for n in trial_flags(axes))
                 logger.warning(f"The trial {label} failed: {outcome.error}")
             outcomes[trial.folder] = outcome
             advance(1)

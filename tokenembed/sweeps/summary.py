@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,11 @@ from tokenembed.sweeps.trial import Outcome, Trial
 
 @dataclass(frozen=True)
 class Setting:
-    """Means over the seeds that finished. `spread` is their scores' standard deviation."""
+    """Means over the seeds that finished. `spread` is their scores' standard deviation.
+
+    `resolved` has the values that were chosen for it, of those that differ between settings.
+    `stale_seeds` counts the trials that other code or an older release trained.
+    """
 
     flags: dict[str, Any]
     seeds: int
@@ -24,6 +28,8 @@ class Setting:
     coverage: dict[str, float]
     seconds: float | None
     parameters: int
+    resolved: dict[str, Any] = field(default_factory=dict)
+    stale_seeds: int = 0
 
     @property
     def label(self) -> str:
@@ -59,6 +65,15 @@ class SweepResult:
             )
         elif self.best:
             lines.append("With one seed, noise cannot be told from signal. Use --seeds=3.")
+        for name in self.settings[0].resolved if self.settings else ():
+            values = list(dict.fromkeys(setting.resolved[name] for setting in self.settings))
+            listed = ", ".join(map(str, values[:8])) + ", …" * (len(values) > 8)
+            lines.append(f"{name} differs too, as it is chosen for each setting: {listed}.")
+        if stale := sum(setting.stale_seeds for setting in self.settings):
+            lines.append(
+                f"{stale} of {len(self.trials)} trials are stale: other code or an older release "
+                "trained them. To train them again, pass --overwrite."
+            )
         return lines
 
 
@@ -69,9 +84,10 @@ def summarize(
     groups: dict[tuple[Any, ...], list[tuple[Trial, Outcome]]] = {}
     for trial, outcome in outcomes:
         if outcome.score is not None:
-            key = tuple(getattr(trial.config, name) for name in axes)
+            key = tuple(map(trial.value, axes))
             groups.setdefault(key, []).append((trial, outcome))
-    settings = [_setting(dict(zip(axes, key, strict=True)), group) for key, group in groups.items()]
+    varied = _differing([outcome.resolved for _, outcome in outcomes], axes)
+    settings = [_setting(dict(zip(axes, k, strict=True)), g, varied) for k, g in groups.items()]
     costs = [(group[0][0].parameters, group[0][0].cost) for group in groups.values()]
     best = max(settings, key=lambda setting: setting.score, default=None)
     noise = noise_margin(settings)
@@ -82,8 +98,24 @@ def summarize(
         ]
         _, smallest = min(near, key=lambda pair: (pair[0], -pair[1].score))
     names = list(dict.fromkeys(name for _, outcome in outcomes for name in outcome.scores))
-    rows = [_row(trial, outcome, axes, names) for trial, outcome in outcomes]
+    rows = [_row(trial, outcome, axes, varied, names) for trial, outcome in outcomes]
+    grid = {name: [str(v) if isinstance(v, str) else v for v in vs] for name, vs in grid.items()}
     return SweepResult(folder, grid, rows, settings, best, smallest, noise, trained)
+
+
+def _differing(resolved: list[dict[str, Any]], axes: list[str]) -> list[str]:
+    """The settings that differ between trials, although the grid does not name them."""
+    names = dict.fromkeys(name for values in resolved for name in values)
+    return [
+        name
+        for name in names
+        if name not in (*axes, "seed", "model")
+        and len({values[name] for values in resolved if name in values}) > 1
+    ]
+
+
+def _is_stale(trial: Trial, outcome: Outcome) -> bool:
+    return outcome.code not in ("", trial.code)
 
 
 def noise_margin(settings: list[Setting]) -> float | None:
@@ -96,7 +128,9 @@ def noise_margin(settings: list[Setting]) -> float | None:
     return float(stats.t.ppf(0.975, freedom)) * math.sqrt(2 * variance / seeds)
 
 
-def _setting(flags: dict[str, Any], group: list[tuple[Trial, Outcome]]) -> Setting:
+def _setting(
+    flags: dict[str, Any], group: list[tuple[Trial, Outcome]], varied: list[str]
+) -> Setting:
     outcomes = [outcome for _, outcome in group]
     scores = [outcome.score or 0.0 for outcome in outcomes]
     seconds = [outcome.seconds for outcome in outcomes if outcome.seconds is not None]
@@ -111,13 +145,23 @@ def _setting(flags: dict[str, Any], group: list[tuple[Trial, Outcome]]) -> Setti
         coverage=outcomes[0].coverage,
         seconds=statistics.fmean(seconds) if seconds else None,
         parameters=group[0][0].parameters,
+        resolved={name: _shared([o.resolved.get(name) for o in outcomes]) for name in varied},
+        stale_seeds=sum(_is_stale(*pair) for pair in group),
     )
 
 
-def _row(trial: Trial, outcome: Outcome, axes: list[str], names: list[str]) -> dict[str, Any]:
+def _shared(values: list[Any]) -> Any:
+    """The seeds' one value. Stale trials may have had another."""
+    distinct = list(dict.fromkeys(values))
+    return distinct[0] if len(distinct) == 1 else " or ".join(map(str, distinct))
+
+
+def _row(
+    trial: Trial, outcome: Outcome, axes: list[str], varied: list[str], names: list[str]
+) -> dict[str, Any]:
     return {
         "trial": trial.folder.name,
-        **{name: getattr(trial.config, name) for name in trial_flags(axes)},
+        **{name: trial.value(name) for name in trial_flags(axes)},
         "status": "failed" if outcome.error else "done",
         "score": outcome.score,
         **{f"score {name}": outcome.scores.get(name) for name in names},
@@ -125,4 +169,7 @@ def _row(trial: Trial, outcome: Outcome, axes: list[str], names: list[str]) -> d
         "seconds": outcome.seconds,
         "parameters": trial.parameters,
         "error": outcome.error,
+        **{name: outcome.resolved.get(name) for name in varied},
+        "code": outcome.code or None,
+        "stale": _is_stale(trial, outcome),
     }

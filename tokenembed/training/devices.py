@@ -22,6 +22,10 @@ AXIS = "devices"
 Tree = TypeVar("Tree")
 
 
+def device_count(config: TrainConfig) -> int:
+    return config.devices or max(config.processes, config.replicas)
+
+
 def join_hosts(config: TrainConfig) -> None:
     """Connects this process to the others, which must come before JAX looks for devices."""
     if config.processes == 1 and (config.devices or 1) == 1:
@@ -137,7 +141,7 @@ def host_memory() -> float:
 
 def training_memory(config: TrainConfig, parameters: int, step_floats: int) -> int:
     """Bytes for the parameters, their optimizer state, a copy to save, and one step's buffers."""
-    copies = {"sgd": 1, "adagrad": 2, "adam": 3}[config.optimizer]
+    copies = {"sgd": 1, "adagrad": 2}.get(config.optimizer, 3)
     replicas = (config.devices or 1) // config.processes if config.platform == "cpu" else 1
     return 4 * (parameters * copies * (replicas + 1) + step_floats * replicas)
 

@@ -1,8 +1,6 @@
 """A round as one jitted, donated `lax.scan`, on any platform and any number of devices."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,95 +9,130 @@ from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
 from tokenembed.config import TrainConfig
-from tokenembed.data.blocks import Damping
-from tokenembed.models.objective import Objective
+from tokenembed.errors import UsageError
+from tokenembed.labelled import given
+from tokenembed.models.base import Arrays, Batches, Model, TrainingData
+from tokenembed.models.objective import DenseObjective, Objective
 from tokenembed.reporting import counted
+from tokenembed.training.dense import init_dense_state, make_dense_step
 from tokenembed.training.devices import AXIS, make_mesh
-from tokenembed.training.optimizers import make_optimizer, make_schedule
+from tokenembed.training.optimizers import from_optax, make_optimizer
 from tokenembed.training.replicas import merge_replicas
+from tokenembed.training.run_folder import OPTIMIZER_PREFIX, model_tables
+from tokenembed.training.schedules import Schedule
 from tokenembed.training.step import TrainState, init_state, make_step, own_part
-
-_OPTIMIZER_PREFIX = "optimizer"
-
-
-class Learner(NamedTuple):
-    """A model's training as pure functions.
-
-    `run_round(state, data, constants, axis)` gives the next state and (loss, weight) pairs. `axis`
-    names the devices, if there are several.
-    """
-
-    init: Callable[[dict[str, Array]], TrainState]
-    run_round: Callable[[TrainState, Any, Any, str | None], tuple[TrainState, Array]]
-    constants: Any  # Arrays that go to the devices once.
-
-
-def table_learner(
-    config: TrainConfig,
-    objective: Objective,
-    damping: dict[str, Damping],
-    total_steps: int,
-    batches: Callable[[Any, Any], Any] = lambda data, constants: data,
-    constants: Any = None,
-) -> Learner:
-    """`batches(data, constants)` gives examples with the leading axes (steps, batch)."""
-    assert config.learning_rate is not None
-    schedule = make_schedule(config.schedule, config.learning_rate, total_steps)
-    optimizer = make_optimizer(config.optimizer, schedule)
-
-    def run_round(state: TrainState, data: Any, given: Any, axis: str | None) -> Any:
-        constants, damping = given
-        examples = batches(data, constants)
-        if axis is None or config.replicas == 1:
-            return jax.lax.scan(make_step(objective, optimizer, damping, axis), state, examples)
-        own = jax.vmap(lambda batch: own_part(batch, axis))(examples)
-        after, losses = jax.lax.scan(make_step(objective, optimizer, damping), state, own)
-        rate = schedule(optax.tree.get(state.optimizer["input"], "count"))
-        tables = merge_replicas(state.tables, after.tables, damping, rate * len(losses), axis)
-        return after._replace(tables=tables), jax.lax.psum(losses, axis)
-
-    return Learner(
-        functools.partial(init_state, optimizer=optimizer), run_round, (constants, damping)
-    )
 
 
 class JaxStepper:
-    """`read(number)` gives a round's data, on the host."""
-
-    def __init__(self, config: TrainConfig, learner: Learner, read: Callable[[int], Any]) -> None:
+    def __init__(
+        self,
+        config: TrainConfig,
+        model: Model,
+        data: TrainingData,
+        batches: Batches,
+        schedule: Schedule,
+    ) -> None:
         mesh, whole = make_mesh(config), PartitionSpec()
         self.description = f"JAX, on {counted(mesh.size, config.platform.upper() + ' device')}"
+        self._model, self._batches, self._schedule = model, batches, schedule
+        self._axis, self._replicas = AXIS if mesh.size > 1 else None, config.replicas
         self._replicated = NamedSharding(mesh, whole)
-        self._read, self._init = read, jax.jit(learner.init)
-        self._constants = self._to_devices(learner.constants)
+        self._table_sizes: dict[str, int] = {}
 
-        def run_round(state: TrainState, data: Any, constants: Any) -> tuple[TrainState, Array]:
-            return learner.run_round(state, data, constants, AXIS if mesh.size > 1 else None)
+        self._objective, own = model.objective(data), given(config.optimizer)
+        self._optimizer: Any
+        factors = None
+        if isinstance(self._objective, DenseObjective):
+            total_steps = config.epochs * batches.rounds_per_epoch * batches.steps
+            self._optimizer = own or model.dense_optimizer(schedule, total_steps)
+            factors = self._objective.rate_factors
+        else:
+            self._optimizer = from_optax(own) if own else make_optimizer(config.optimizer, schedule)
+        if self._replicas > 1 and not batches.damping:
+            raise UsageError(f"--replicas=2 cannot merge the tables of {model.label}. Drop it.")
+        self._constants = self._to_devices((batches.constants, factors or batches.damping))
 
         sharded = jax.shard_map(
-            run_round, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
+            self._round, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
         )
         options = {"xla_gpu_deterministic_ops": True} if config.deterministic else None
         self._run_round = jax.jit(sharded, donate_argnums=0, compiler_options=options)
+        self._ids_of = jax.jit(jax.vmap(jax.vmap(getattr(self._objective, "ids", lambda _: {}))))
 
-    def place(self, arrays: dict[str, np.ndarray]) -> TrainState:
-        tables = without_optimizer(arrays)
-        state = self._init(self._to_devices(tables))
-        if len(tables) == len(arrays):
-            return state
-        restored = jax.tree.map_with_path(lambda path, _: arrays[_name(path)], state.optimizer)
-        return state._replace(optimizer=self._to_devices(restored))
+    def place(self, arrays: Arrays, step: int | None = None) -> TrainState:
+        def restored(path: Any, fresh: Array) -> Any:
+            if step is not None and fresh.ndim == 0 and fresh.dtype == np.int32:
+                return self._to_devices(np.array(step, np.int32))
+            stored = arrays.get(_name(path))
+            fits = stored is not None and stored.shape == fresh.shape
+            return self._to_devices(stored) if fits else fresh
+
+        tables = model_tables(arrays)
+        self._table_sizes = {name: len(table) for name, table in tables.items()}
+        state = jax.jit(self._init)(self._to_devices(tables))
+        return state._replace(optimizer=jax.tree.map_with_path(restored, state.optimizer))
 
     def prepare(self, number: int) -> Any:
-        return self._to_devices(self._read(number))
+        read = jax.tree.map(np.asarray, self._batches.read(number))
+        if isinstance(self._objective, Objective) and not self._batches.to_examples:
+            self._check(read)
+        return self._to_devices(read)
 
     def advance(self, state: TrainState, batch: Any) -> tuple[TrainState, Array]:
         return self._run_round(state, batch, self._constants)
 
-    def fetch(self, state: TrainState) -> dict[str, np.ndarray]:
+    def fetch(self, state: TrainState) -> Arrays:
+        tables = {name: state.tables[name] for name in self._table_sizes}  # JAX has sorted them.
         named = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(state.optimizer)}
         # Copies: a view of a device's buffer would keep the next round from reusing it.
-        return {name: np.array(leaf) for name, leaf in (state.tables | named).items()}
+        return {name: np.array(leaf) for name, leaf in (tables | named).items()}
+
+    def _init(self, tables: dict[str, Array]) -> TrainState:
+        if isinstance(self._objective, DenseObjective):
+            return init_dense_state(tables, self._optimizer)
+        trained = {n: table for n, table in tables.items() if n not in self._model.untrained_tables}
+        return init_state(trained, self._optimizer)._replace(tables=tables)
+
+    def _round(self, before: TrainState, read: Any, on_device: Any) -> tuple[TrainState, Array]:
+        (constants, damping), axis, objective = on_device, self._axis, self._objective
+        to_examples = self._batches.to_examples
+        examples = to_examples(read, constants) if to_examples else read
+        if isinstance(objective, DenseObjective):
+            step = make_dense_step(objective._replace(rate_factors=damping), self._optimizer, axis)
+            after, losses = jax.lax.scan(step, before, examples)
+        elif self._replicas == 1:
+            step = make_step(objective, self._optimizer, damping, axis)
+            after, losses = jax.lax.scan(step, before, examples)
+        else:
+            own = jax.vmap(lambda batch: own_part(batch, axis))(examples)
+            after, losses = jax.lax.scan(
+                make_step(objective, self._optimizer, damping), before, own
+            )
+            rate = self._schedule(optax.tree.get(next(iter(before.optimizer.values())), "count"))
+            merged = merge_replicas(before.tables, after.tables, damping, rate * len(losses), AXIS)
+            after, losses = after._replace(tables=after.tables | merged), jax.lax.psum(losses, axis)
+        tables = self._model.after_round(before.tables, after.tables, constants)
+        return after._replace(tables=tables), losses
+
+    def _check(self, examples: Any) -> None:
+        """On a device, an ID out of range would silently take another row."""
+        label, steps = self._model.label, self._batches.steps
+        shapes = {leaf.shape[:2] for leaf in jax.tree.leaves(examples)}
+        if [(len(shape), shape[:1]) for shape in shapes] != [(2, (steps,))]:
+            raise UsageError(
+                f"{label} read arrays that begin with the axes {sorted(shapes)}. Give each the "
+                f"axes ({steps}, batch)."
+            )
+        for name, ids in jax.tree.map(np.asarray, self._ids_of(examples)).items():
+            if (size := self._table_sizes.get(name)) is None:
+                raise UsageError(
+                    f"{label} has no table {name!r}. Name one of {[*self._table_sizes]}."
+                )
+            if ids.dtype.kind not in "iu" or not 0 <= ids.min() <= ids.max() < size:
+                raise UsageError(
+                    f"{label} asks for the rows {ids.min()} to {ids.max()} of {name!r}. "
+                    f"Give whole numbers from 0 to {size - 1}."
+                )
 
     def _to_devices(self, tree: Any) -> Any:
         return jax.tree.map(
@@ -108,10 +141,5 @@ class JaxStepper:
         )
 
 
-def without_optimizer(state: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The model's own arrays, of those that `fetch` gave."""
-    return {name: a for name, a in state.items() if not name.startswith(_OPTIMIZER_PREFIX)}
-
-
 def _name(path: Any) -> str:
-    return f"{_OPTIMIZER_PREFIX}/{jax.tree_util.keystr(path, simple=True, separator='/')}"
+    return f"{OPTIMIZER_PREFIX}{jax.tree_util.keystr(path, simple=True, separator='/')}"

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from tokenembed.data.blocks import Damping
+from tokenembed.models.damping import Damping
 
 _STIFFNESS = 0.05  # The share of its mass by which a row's error falls.
 
@@ -21,7 +21,8 @@ def merge_replicas(
     """A rare row takes the sum of both changes. A frequent one takes their mean, because each
     copy has by then removed the same error."""
     merged = {}
-    for name, table in before.items():
+    for name in damping:
+        table = before[name]
         left = jnp.exp(-_STIFFNESS * summed_rates * damping[name].mass / 2)
         merged[name] = table + (1 + left[:, None]) / 2 * jax.lax.psum(after[name] - table, axis)
     return merged

@@ -5,8 +5,9 @@ import dataclasses
 import functools
 import importlib
 import importlib.metadata
+import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,37 +16,39 @@ import numpy as np
 
 from tokenembed import checks
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
-from tokenembed.config import BPE_KINDS, ENCODERS, TrainConfig
-from tokenembed.contextual.model import as_embeddings
+from tokenembed.config import TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
-from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
+from tokenembed.data.encoded import EncodedCorpus
 from tokenembed.errors import UsageError
-from tokenembed.files import PathLike, split_paths
+from tokenembed.files import PathLike
+from tokenembed.fingerprints import fingerprint
 from tokenembed.formats import model_folder
 from tokenembed.formats.checkpoint import Checkpoint
-from tokenembed.names import METRICS, TOKENIZER
+from tokenembed.labelled import given
+from tokenembed.loading import as_embeddings
+from tokenembed.models.base import Arrays, Batches, Model, Stepper, TrainingData
+from tokenembed.models.catalog import model_of, warn_of_unread_flags, with_settings_of
+from tokenembed.names import METRICS
 from tokenembed.options import warn_of_unused
 from tokenembed.parallel import core_count
+from tokenembed.progress_bars import showing_progress
 from tokenembed.reporting import counted, logger
 from tokenembed.text.splitters import RULES
 from tokenembed.text.tokenizer import Tokenizer
-from tokenembed.training import devices, warm_start
-from tokenembed.training.job import Arrays, Inputs, Job
-from tokenembed.training.loop import Record, Scorer, run_loop
-from tokenembed.training.run_folder import RunFolder, open_run_folder
-from tokenembed.training.tokenizing import encode_corpus, tokenizer_kind, with_tokens
-from tokenembed.vectors.embeddings import Embeddings, load_static
+from tokenembed.tokenizing.cache import encode_corpus
+from tokenembed.tokenizing.choosing import with_tokens
+from tokenembed.training import choices, devices, warm_start
+from tokenembed.training.loop import run_loop
+from tokenembed.training.metrics import Record
+from tokenembed.training.resuming import asked_values, starting_point
+from tokenembed.training.run_folder import RunFolder, model_tables, open_run_folder
+from tokenembed.training.schedules import schedule_of
+from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.writing import require_no_input
 
-# The module whose `set_up(inputs)` gives a model's job, and whether the fused kernel runs it.
-_MODELS = {
-    "skipgram": ("tokenembed.training.word2vec", True),
-    "cbow": ("tokenembed.training.word2vec", True),
-    "fasttext": ("tokenembed.training.fasttext", True),
-    "glove": ("tokenembed.training.glove", False),
-    **dict.fromkeys(ENCODERS, ("tokenembed.training.encoders", False)),
-}
 _LIBRARIES = ("tokenembed", "numpy", "numba", "regex", "jax", "jaxlib", "flax", "optax")
+
+OnEpoch = Callable[[int, Embeddings], object]
 
 
 def train(
@@ -53,94 +56,86 @@ def train(
     config: TrainConfig = TrainConfig(),
     output_dir: PathLike | None = None,
     overwrite: bool = False,
+    *,
+    model: Model | str | None = None,
+    optimizer: Any = None,
+    tokenizer: Tokenizer | PathLike | None = None,
+    init_from: Embeddings | PathLike | None = None,
+    on_epoch: OnEpoch | None = None,
 ) -> Embeddings:
-    """Trains on files, or on any iterable of strings or token lists.
+    """Trains a model, and gives its vectors.
 
-    With `output_dir`, the run keeps checkpoints there, resumes from them, and saves the model.
+    Args:
+        corpus: Files, or any iterable of strings or token lists, or a column or a table.
+        config: The settings. The arguments from `model` on win over it.
+        output_dir: The run keeps checkpoints there, resumes from them, and saves the model.
+        overwrite: Whether to replace what the folder has.
+        model: A `Model`, such as `SkipGram(loss=hinge)`.
+        optimizer: An elementwise optax optimizer, which then owns its rate and schedule. Or an
+            optax schedule, for the configuration's optimizer.
+        tokenizer: A `Tokenizer`, a kind or a file.
+        init_from: Vectors to go on from, loaded or as a path.
+        on_epoch: Called as `on_epoch(epoch, vectors)` after epoch 1, 2 and so on. If it returns
+            True, the run stops and saves those vectors. The same call later goes on from there.
+
+    >>> train(["a b c"] * 5, TrainConfig(d_model=8)).matrix.shape
+    (3, 8)
     """
-    checks.instance("config", config, TrainConfig)
+    config = choices.with_arguments(
+        config, model, optimizer, tokenizer=tokenizer, init_from=init_from
+    )
     output_dir = None if output_dir is None else checks.path("output_dir", output_dir)
     overwrite = checks.switch("overwrite", overwrite)
-    is_bpe = tokenizer_kind(config) in BPE_KINDS
-    if not is_bpe and (config.special_tokens or config.unknown_token or config.bpe_split):
-        raise UsageError(
-            "--special_tokens, --unknown_token and --bpe_split are for learning BPE. "
-            "Drop them, or pass --tokenizer=bpe."
-        )
+    on_epoch = None if on_epoch is None else checks.function("on_epoch", on_epoch)
+    choices.require_fitting_tokenizer(config)
     warn_of_unused([config])
+    warn_of_unread_flags([config])
     opened = Corpus(corpus, config)
     if output_dir is not None:
         outputs = [Path(output_dir, name) for name in model_folder.FILES]
-        require_no_input(outputs, input_files(opened, config), "--output_dir")
-    source = load_static(config.init_from) if config.init_from else None
-    config = placed(warm_start.following(config, source) if source else config)
-    is_kept = output_dir is not None and config.process_id == 0
+        require_no_input(outputs, choices.input_files(opened, config), "--output_dir")
+    source = warm_start.open_source(config)
+    config = choices.with_backend(warm_start.inherit_settings(config, source) if source else config)
+    benchmarks = load_benchmarks(config.benchmarks) if config.benchmarks else []
     with contextlib.ExitStack() as stack:
-        kept_in = output_dir if is_kept else None
+        stack.enter_context(showing_progress(config.progress))
+        kept_in = output_dir if config.process_id == 0 else None
         path = kept_in or stack.enter_context(tempfile.TemporaryDirectory())
-        folder = stack.enter_context(open_run_folder(path, overwrite))
-        given = {key: value for key, value in config.result_values().items() if value is not None}
-        stored = folder.resumable(given)  # Other flags are refused before any reading.
-        rules = int(devices.from_leader(config, np.int32(stored.rules if stored else RULES)))
-        is_cached = config.cache_dir is not None and opened.is_repeatable
-        cache = Path(config.cache_dir or "").expanduser() if is_cached else folder.scratch
-        benchmarks = load_benchmarks(config.benchmarks) if config.benchmarks else []
-        with ThreadPoolExecutor(1) as importer:
-            if config.backend == "jax":  # It takes seconds, which reading hides.
-                importer.submit(importlib.import_module, "tokenembed.training.jax_stepper")
-            inherited = warm_start.inherited_tokenizer(config, source, rules)
-            tokenizer, encoded = encode_corpus(opened, config, cache, inherited, rules)
-        is_other_run = rules < RULES and devices.any_process(
-            config, stored is not None and not folder.resumable({"corpus": encoded.fingerprint})
-        )
-        if is_other_run and opened.can_reread:  # A new run splits by today's rules.
-            inherited = warm_start.inherited_tokenizer(config, source, RULES)
-            tokenizer, encoded = encode_corpus(opened, config, cache, inherited)
-        elif is_other_run:
-            logger.warning(
-                "The corpus can be read only once, so it stays split as the older release's "
-                "checkpoint needed. For today's splitting, train again."
-            )
+        folder = stack.enter_context(open_run_folder(path, overwrite, is_kept=bool(kept_in)))
+        used, encoded = _encode(opened, config, source, folder)
         return train_encoded(
-            encoded, opened.name, tokenizer, config, folder, is_kept, benchmarks, source
+            encoded, opened.name, used, config, folder, source, benchmarks, on_epoch
         )
 
 
-def input_files(corpus: Corpus, config: TrainConfig) -> list[str]:
-    """What a run reads, other than the vectors that it may update in place."""
-    files = [*corpus.files, *split_paths(config.benchmarks), *filter(None, [config.freeze])]
-    if tokenizer_kind(config) is None:
-        files += [config.tokenizer, str(Path(config.tokenizer, TOKENIZER))]
-    return files
+def _encode(
+    corpus: Corpus, config: TrainConfig, source: Embeddings | None, folder: RunFolder
+) -> tuple[Tokenizer, EncodedCorpus]:
+    """By the rules of the folder's checkpoint, if it turns out to be this corpus's."""
+    stored = folder.resumable(asked_values(config))  # Other flags are refused before any reading.
+    rules = int(devices.from_leader(config, np.int32(stored.rules if stored else RULES)))
+    is_cached = config.cache_dir is not None and corpus.is_repeatable
+    cache = Path(config.cache_dir or "").expanduser() if is_cached else folder.scratch
 
+    def encode(rules: int) -> tuple[Tokenizer, EncodedCorpus]:
+        inherited = warm_start.inherited_tokenizer(config, source, rules)
+        return encode_corpus(corpus, config, cache, inherited, rules)
 
-def placed(config: TrainConfig) -> TrainConfig:
-    """Chooses the platform, the devices and the back end, and what an encoder always uses."""
-    if config.model in ENCODERS:
-        if config.optimizer == "adagrad":
-            raise UsageError(f"--model={config.model} trains with AdamW. Drop --optimizer.")
-        config = dataclasses.replace(
-            config, optimizer="adam", holdout=config.holdout or USUAL_HOLDOUT
+    with ThreadPoolExecutor(1) as importer:
+        if config.backend == "jax":  # It takes seconds, which reading hides.
+            importer.submit(importlib.import_module, "tokenembed.training.jax_stepper")
+        tokenizer, encoded = encode(rules)
+    is_other_run = rules < RULES and devices.any_process(
+        config, stored is not None and not folder.resumable({"corpus": encoded.fingerprint})
+    )
+    if is_other_run and corpus.can_reread:
+        return encode(RULES)
+    if is_other_run:
+        logger.warning(
+            "The corpus can be read only once, so it stays split as the older release's "
+            "checkpoint needed. For today's splitting, train again."
         )
-    count = config.devices or max(config.processes, config.replicas)
-    can_replicate = count == 2 and config.optimizer == "sgd"  # An encoder's is not.
-    if config.replicas > 1 and not can_replicate:
-        raise UsageError("--replicas=2 is for static models, with SGD, on two devices. Drop it.")
-    config = dataclasses.replace(config, devices=count)
-    obstacles = {
-        f"--model={config.model}": not _MODELS[config.model][1],
-        f"--optimizer={config.optimizer}": config.optimizer != "sgd",
-        "several devices": count > 1,
-        f"--platform={config.platform}": config.platform in ("gpu", "tpu"),
-    }
-    obstacle = next((name for name, applies in obstacles.items() if applies), None)
-    if config.backend == "kernel" and obstacle:
-        raise UsageError(f"The fused kernel does not run {obstacle}. Drop --backend=kernel.")
-    devices.join_hosts(config)
-    platform = devices.choose_platform(config)
-    fastest = "jax" if obstacle or platform != "cpu" else "kernel"
-    backend = fastest if config.backend == "auto" else config.backend
-    return dataclasses.replace(config, platform=platform, backend=backend)
+    return tokenizer, encoded
 
 
 def train_encoded(
@@ -149,100 +144,157 @@ def train_encoded(
     tokenizer: Tokenizer,
     config: TrainConfig,
     folder: RunFolder,
-    is_kept: bool,
-    benchmarks: list[Benchmark],
     source: Embeddings | None,
+    benchmarks: Sequence[Benchmark] = (),
+    on_epoch: OnEpoch | None = None,
+    code_of_model: str | None = None,
 ) -> Embeddings:
-    """`config` is `placed`. Only if `is_kept` are checkpoints and the model written to `folder`."""
+    """`config` has its back end. A sweep hashes the model's code before it travels to a worker."""
+    threads, asked = config.threads or core_count(), asked_values(config)
+    code_of_model = code_of_model or own_code(config)
+    with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
+        data = _training_data(corpus, corpus_name, config, source, folder, pool, threads)
+        model = model_of(config).with_defaults(data)
+        size = model.size(len(data.vocabulary))
+        devices.require_memory(config, size.numbers, size.step_numbers)
+        batches = checks.instance("The result of batches", model.batches(data), Batches)
+        model = model.filled(**batches.chosen)
+        config = with_settings_of(model, config)
+        if given(config.optimizer) or given(config.schedule):
+            config = dataclasses.replace(config, learning_rate=None)
+        stepper = _stepper(config, model, data, batches)
+        identity = config.result_values() | {
+            "corpus": corpus.fingerprint,
+            "source": data.warm and data.warm.fingerprint,
+            "own_code": code_of_model,
+        }
+        initial = functools.partial(_initial_tables, model, data, batches)
+        start = starting_point(config, asked, identity, folder, batches, stepper, initial)
+        start = start._replace(rules=corpus.rules)
+        steps = start.rounds * batches.steps
+        logger.info(
+            f"Training {config.model} (d_model {config.d_model}, {counted(config.epochs, 'epoch')}"
+            f", {counted(steps, 'step')}) with {stepper.description}."
+        )
+        about = {"name": model.name or type(model).__name__, "settings": model.own_settings()}
+        info = {
+            "config": json.loads(json.dumps(dataclasses.asdict(config))),
+            "model": about | {"steps": steps, "code": start.code, "own_code": code_of_model},
+            "corpus": {"fingerprint": corpus.fingerprint, "tokens": int(corpus.counts.sum())},
+            "libraries": _library_versions(),
+        }
+        export = functools.partial(_export, model, data, batches, tokenizer, info)
+
+        def should_stop(reached: Checkpoint) -> bool:
+            assert on_epoch is not None
+            # The kernel goes on writing to the arrays that it gave.
+            tables = {name: table.copy() for name, table in model_tables(reached.arrays).items()}
+            vectors = export(tables, reached.metrics)
+            answer = on_epoch(reached.rounds_done // batches.rounds_per_epoch, vectors)
+            return isinstance(answer, bool | np.bool_) and bool(answer)
+
+        score = _scorer(model.epoch_metrics(data), benchmarks, export)
+        end = run_loop(
+            config, model, data, batches, stepper, start, folder, score, on_epoch and should_stop
+        )
+    vectors = export(end.arrays, end.metrics)
+    if end.was_stopped:
+        vectors.info["stopped_after_epoch"] = end.rounds_done // batches.rounds_per_epoch
+    if folder.is_kept:
+        has_own_metrics = folder.metrics_path == folder.path / METRICS
+        model_folder.write_model(vectors, folder.path, True, has_own_metrics)
+        if not end.was_stopped:
+            folder.checkpoint_path.unlink(missing_ok=True)
+    return vectors
+
+
+def own_code(config: TrainConfig) -> str | None:
+    """A hash of the user's part of the model, if there is one."""
+    return fingerprint(model_of(config)) if given(config.model) else None
+
+
+def _training_data(
+    corpus: EncodedCorpus,
+    corpus_name: str,
+    config: TrainConfig,
+    source: Embeddings | None,
+    folder: RunFolder,
+    pool: ThreadPoolExecutor,
+    threads: int,
+) -> TrainingData:
     vocabulary = corpus.vocabulary(corpus_name, config.min_count, config.vocab_size)
     corpus.require_contexts(corpus_name, len(vocabulary))
     corpus = dataclasses.replace(corpus, holdout=config.holdout)
-    threads = config.threads or core_count()
-    warm = warm_start.warm_start(source, corpus, len(vocabulary), config) if source else None
-    with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
-        inputs = Inputs(config, corpus, vocabulary, folder.scratch, pool, threads, warm)
-        job, identity = _set_up(inputs, folder)
-        start = _starting_point(job, identity, folder)._replace(rules=corpus.rules)
-        window = "" if config.model in ENCODERS else f"window {config.window}, "
-        logger.info(
-            f"Training {config.model} (d_model {config.d_model}, {window}"
-            f"{counted(config.epochs, 'epoch')}) with {job.stepper.description}."
-        )
-        as_vectors = functools.partial(_as_vectors, job, inputs, tokenizer)
-        checkpoint_path = folder.checkpoint_path if is_kept else None
-        score = _scorer(job, benchmarks, as_vectors) if benchmarks or job.measure else None
-        state, metrics = run_loop(job, inputs, start, folder.metrics_path, checkpoint_path, score)
-    vectors = as_vectors(state)
-    vectors.metrics = metrics
-    vectors.info = {
-        "config": dataclasses.asdict(job.config),
-        "corpus": {"fingerprint": corpus.fingerprint, "tokens": int(corpus.counts.sum())},
-        "libraries": _library_versions(),
-        **job.info,
-        **({"changes": warm_start.changes(warm, vectors)} if warm else {}),
-    }
-    if is_kept:
-        has_own_metrics = folder.metrics_path == folder.path / METRICS
-        model_folder.write_model(vectors, folder.path, True, has_own_metrics)
+    return TrainingData(
+        vocabulary=vocabulary,
+        epochs=config.epochs,
+        seed=config.seed,
+        corpus=corpus,
+        optimizer=config.optimizer,
+        platform=config.platform,
+        devices=devices.device_count(config),
+        warm=warm_start.warm_start(source, corpus, len(vocabulary), config) if source else None,
+        scratch=folder.scratch,
+        pool=pool,
+        threads=threads,
+    )
+
+
+def _stepper(config: TrainConfig, model: Model, data: TrainingData, batches: Batches) -> Stepper:
+    schedule = schedule_of(config, config.epochs * batches.rounds_per_epoch * batches.steps)
+    if config.backend == "kernel":
+        return model.fused_step(data, batches, schedule)
+    from tokenembed.training.jax_stepper import JaxStepper
+
+    return JaxStepper(config, model, data, batches, schedule)
+
+
+def _initial_tables(model: Model, data: TrainingData, batches: Batches) -> Arrays:
+    tables = checks.instance("The result of tables", model.tables(data, batches), dict)
+    if not tables or tables.keys() != model_tables(tables).keys():
+        raise UsageError(f"{model.label} has the tables {[*tables]}. Give it some, by other names.")
+    return {name: np.asarray(table, np.float32) for name, table in tables.items()}
+
+
+def _export(
+    model: Model,
+    data: TrainingData,
+    batches: Batches,
+    tokenizer: Tokenizer,
+    info: dict[str, Any],
+    arrays: Arrays,
+    metrics: Sequence[Record] = (),
+) -> Embeddings:
+    exported = model.export(data, batches, model_tables(arrays))
+    vectors = checks.instance("The result of export", exported, Embeddings)
+    vectors.matrix = np.ascontiguousarray(vectors.matrix)
+    vectors.other_arrays = {n: np.ascontiguousarray(a) for n, a in vectors.other_arrays.items()}
+    info = info | vectors.info
+    if tuple(vectors.tokens) == data.vocabulary.tokens:
+        vectors.tokenizer = with_tokens(tokenizer, vectors.tokens)
+        vectors.counts = np.array(data.vocabulary.counts, np.int64)
+    if data.warm:
+        vectors = warm_start.merged(data.warm, vectors, model.continues(data.warm))
+        info["changes"] = warm_start.changes(data.warm, vectors)
+    vectors.info, vectors.metrics = info, list(metrics)
     return as_embeddings(vectors)
 
 
-def _set_up(inputs: Inputs, folder: RunFolder) -> tuple[Job, dict[str, Any]]:
-    """The job and its identity. A stored run goes on by the rules under which it began."""
-    config, stored = inputs.config, folder.resumable({})
-    is_old = devices.any_process(config, stored is not None and stored.version == 1)
-    model = importlib.import_module(_MODELS[config.model][0])
-    job: Job = model.set_up(dataclasses.replace(inputs, is_version_1=is_old))
-    source = inputs.warm and inputs.warm.fingerprint
-    identity = {**job.config.result_values(), "corpus": inputs.corpus.fingerprint, "source": source}
-    if is_old and not devices.any_process(config, folder.resumable(identity) is not None):
-        folder.discard_checkpoint()
-        return _set_up(inputs, folder)
-    return job, identity
-
-
-def _as_vectors(job: Job, inputs: Inputs, tokenizer: Tokenizer, state: Arrays) -> Embeddings:
-    arrays = {name: np.ascontiguousarray(array) for name, array in job.finish(state).items()}
-    tokens, counts = inputs.vocabulary.tokens, np.array(inputs.vocabulary.counts, np.int64)
-    matrix = arrays.pop("embeddings")
-    vectors = Embeddings(list(tokens), matrix, with_tokens(tokenizer, tokens), counts, arrays)
-    vectors.subwords = job.subwords(state) if job.subwords else None
-    return warm_start.merged(inputs.warm, vectors, job.config.model) if inputs.warm else vectors
-
-
-def _starting_point(job: Job, identity: dict[str, Any], folder: RunFolder) -> Checkpoint:
-    config = job.config
-    start = folder.resumable(identity)
-    if start:
-        logger.info(f"Resuming from {start.rounds_done / start.rounds:.0%}.")
-    else:
-        folder.discard_checkpoint()
-        start = Checkpoint(job.initial(), identity, 0, config.epochs * job.rounds_per_epoch, [])
-    if config.processes == 1:
-        return start
-    devices.require_agreement(config, identity)
-    rounds_done = int(devices.from_leader(config, np.int32(start.rounds_done)))
-    if rounds_done == 0:
-        return start
-    if config.process_id > 0:  # Only process 0 has the checkpoint.
-        shapes = job.stepper.fetch(job.stepper.place(start.arrays))
-        start = start._replace(arrays=shapes, rounds_done=rounds_done, metrics=[{}] * rounds_done)
-    return start._replace(arrays=devices.from_leader(config, start.arrays))
-
-
 def _scorer(
-    job: Job, benchmarks: list[Benchmark], as_vectors: Callable[[Arrays], Embeddings]
-) -> Scorer:
-    from tokenembed.analysis.evaluation import headline_scores  # SciPy takes long to import.
-
-    def score(state: Arrays) -> Record:
-        record = job.measure(state) if job.measure else {}
+    measure: Callable[[Arrays], Record] | None,
+    benchmarks: Sequence[Benchmark],
+    export: Callable[[Arrays], Embeddings],
+) -> Callable[[Arrays], Record] | None:
+    def score(arrays: Arrays) -> Record:
+        record = measure(model_tables(arrays)) if measure else {}
         if benchmarks:
-            scores = headline_scores(as_vectors(state), benchmarks)
+            from tokenembed.analysis.evaluation import headline_scores  # SciPy is slow to import.
+
+            scores = headline_scores(export(arrays), list(benchmarks))
             record["scores"] = {name: score.value for name, score in scores.items()}
         return record
 
-    return score
+    return score if measure or benchmarks else None
 
 
 def _library_versions() -> dict[str, str]:

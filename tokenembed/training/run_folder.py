@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from tokenembed.config import TrainConfig
@@ -22,13 +23,24 @@ from tokenembed.writing import current_file, remove, remove_partials, require_va
 _SCRATCH_FILE = re.compile(
     rf"lock|{METRICS}|{CHECKPOINT}|counts\.bin|\.?tmp\w+|[0-9a-f]{{32}}(\.lock)?|\..*\.partial"
 )
-_NOT_FLAGS = {"corpus": "another corpus or tokenizer", "source": "other vectors to go on from"}
+_NOT_FLAGS = {
+    "corpus": "another corpus or tokenizer",
+    "source": "other vectors to go on from",
+    "own_code": "other code in its model or loss",
+}
+OPTIMIZER_PREFIX = "optimizer/"
+
+
+def model_tables(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A checkpoint's arrays, less the optimizer's."""
+    return {name: a for name, a in arrays.items() if not name.startswith(OPTIMIZER_PREFIX)}
 
 
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
     overwrite: bool
+    is_kept: bool = True  # Or else it is temporary, and needs no checkpoint and no model.
 
     @property
     def scratch(self) -> Path:
@@ -55,7 +67,8 @@ class RunFolder:
             if not self.overwrite:
                 raise
             return None
-        return checkpoint
+        # A stopped run has given its model, which --overwrite asks to replace.
+        return None if checkpoint.was_stopped and self.overwrite else checkpoint
 
     def discard_checkpoint(self) -> None:
         """Only once the new run is sure to start: a refused one must lose nothing."""
@@ -63,9 +76,9 @@ class RunFolder:
             logger.info(f"Discarding the checkpoint of another run in {self.path}.")
             self.checkpoint_path.unlink()
 
-    def clear_scratch(self) -> None:
+    def clear_scratch(self, kept: str = "") -> None:
         for file in self.scratch.iterdir():
-            if _SCRATCH_FILE.fullmatch(file.name):
+            if _SCRATCH_FILE.fullmatch(file.name) and file.name != kept:
                 remove(file)
         with contextlib.suppress(OSError):  # Someone else's files stay.
             self.scratch.rmdir()
@@ -102,9 +115,9 @@ def locked(lock_path: Path, folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def open_run_folder(path: PathLike, overwrite: bool) -> Iterator[RunFolder]:
+def open_run_folder(path: PathLike, overwrite: bool, is_kept: bool = True) -> Iterator[RunFolder]:
     """On leaving, only a model or a checkpoint that is worth resuming stays behind."""
-    folder = RunFolder(Path(os.path.expanduser(path)), overwrite)
+    folder = RunFolder(Path(os.path.expanduser(path)), overwrite, is_kept)
     if folder.path.is_file():
         raise InputError(f"{folder.path} is a file. Name a folder as --output_dir.")
     has_model = current_file(folder.path, MODEL).exists()
@@ -135,4 +148,4 @@ def open_run_folder(path: PathLike, overwrite: bool) -> Iterator[RunFolder]:
                 if is_new and not any(folder.path.iterdir()):
                     folder.path.rmdir()
             raise
-        folder.clear_scratch()
+        folder.clear_scratch(kept=CHECKPOINT)  # Only a run that was stopped still has one.

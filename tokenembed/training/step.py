@@ -9,7 +9,8 @@ import numpy as np
 import optax
 from jax import Array
 
-from tokenembed.data.blocks import LOSS_STRIDE, Damping
+from tokenembed.data.blocks import LOSS_STRIDE
+from tokenembed.models.damping import Damping
 from tokenembed.models.embedding import Tables
 from tokenembed.models.objective import Objective
 from tokenembed.training.optimizers import RowOptimizer
@@ -23,7 +24,7 @@ class TrainState(NamedTuple):
 
 
 def init_state(tables: Mapping[str, Array], optimizer: RowOptimizer) -> TrainState:
-    """The state before the first step."""
+    """The state before the first step, from tables of shape (rows, width) by name."""
     return TrainState(dict(tables), {name: optimizer.init(table) for name, table in tables.items()})
 
 
@@ -35,6 +36,13 @@ def make_step(
 ) -> Callable[[TrainState, Any], tuple[TrainState, Array]]:
     """A body for `lax.scan`. Beside the state, it gives the (loss, weight) of a few examples.
 
+    Args:
+        objective: The rows that one example touches, and their loss. A step sums the gradients of
+            a batch, whose arrays have the leading axis (batch,).
+        optimizer: From `make_optimizer`.
+        damping: For each table, how much SGD shortens each row's steps.
+        axis: The name of the devices, if there are several.
+
     Under `shard_map` over `axis`, each device differentiates its part of the batch and applies
     everyone's gradients. That is the step of one device, so more devices cost no quality.
     """
@@ -43,15 +51,16 @@ def make_step(
         batch = own_part(batch, axis)
         ids = jax.vmap(objective.ids)(batch)
         # Differentiating through the lookup would build a dense (V, d_model) gradient.
-        rows = Tables(state.tables)(ids)
+        rows = Tables({name: state.tables[name] for name in ids})(ids)
         gradients, _ = jax.vmap(jax.grad(objective.loss, has_aux=True))(rows, batch)
         measured = jax.tree.map(lambda leaf: leaf[::LOSS_STRIDE], (rows, batch))
         losses = jnp.stack(jax.vmap(objective.loss)(*measured), axis=-1)
         if axis is not None:
             ids, gradients, losses = jax.lax.all_gather((ids, gradients, losses), axis, tiled=True)
 
-        tables, states = {}, {}
-        for name, table in state.tables.items():
+        tables, states = dict(state.tables), dict(state.optimizer)
+        for name in ids:
+            table = tables[name]
             row_damping = damping[name] if damping else _undamped(len(table))
             row_gradients = gradients[name].reshape(-1, table.shape[1])
             tables[name], states[name] = optimizer.update(

@@ -5,59 +5,59 @@ a large source costs no training time, and its other rows keep their bits.
 """
 
 import dataclasses
-import functools
 import hashlib
-import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from tokenembed.config import ENCODERS, TrainConfig
+from tokenembed.config import TrainConfig
 from tokenembed.data.decoding import read_lines
 from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
 from tokenembed.data.sampling import keep_probabilities
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import json_bytes
-from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS
+from tokenembed.formats.encoder_shape import KEY
 from tokenembed.formats.stored import ROW_ARRAYS
+from tokenembed.labelled import given
+from tokenembed.models import rates
+from tokenembed.models.catalog import model_of
+from tokenembed.models.source import WarmStart
+from tokenembed.models.tables import typical_norm
 from tokenembed.reporting import counted, logger
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.tokenizer import Tokenizer
-from tokenembed.training.tables import typical_norm
-from tokenembed.training.tokenizing import folds_case, with_tokens
+from tokenembed.tokenizing.choosing import folds_case, with_tokens
 from tokenembed.vectors.basics import cosine, top_indices, unit_vectors
-from tokenembed.vectors.embeddings import Embeddings, exact_rows
+from tokenembed.vectors.embeddings import Embeddings, exact_rows, load_static
 
 _REPORTED_WORDS = 20
 _CASED_SHARE = 0.02  # Of a file's tokens. With more capitals than this, the corpus keeps its own.
-# Measured by taking words out of a Wikipedia model, and learning them again from fairy tales.
-_OLD_RATE, _NEW_RATE, _GUESS_LENGTH = 0.1, 0.4, 0.5
+_GUESS_LENGTH = 0.5  # Of a known row's length.
 _ANCHOR_OCCURRENCES = 100
 _GUESS_WINDOW, _GUESS_SUBSAMPLE = 5, 1e-4
 
 
-def following(config: TrainConfig, source: Embeddings) -> TrainConfig:
+def open_source(config: TrainConfig) -> Embeddings | None:
+    if (vectors := given(config.init_from)) is not None:
+        if not len(vectors):
+            raise UsageError("init_from has no vectors. Give it some.")
+        return vectors
+    return load_static(config.init_from) if config.init_from else None
+
+
+def inherit_settings(config: TrainConfig, source: Embeddings) -> TrainConfig:
     """The source sets the sizes that its arrays have. A flag that disagrees is refused."""
-    sizes = {"d_model": source.d_model}
-    if source.subwords and config.model == "fasttext":
-        min_n, max_n, buckets = source.subwords.scheme
-        sizes |= {"min_ngram": max(min_n, 1), "max_ngram": max_n, "buckets": buckets}
-    elif source.subwords:
-        logger.warning(f"The n-grams of {config.init_from} are dropped. See --model=fasttext.")
-    if has_layers(source, config.model):
-        sizes |= {name: source.info[KEY][name] for name in ("layers", "heads", "context_length")}
-    elif KEY in source.info:
+    model = model_of(config)
+    if model.usual_old_rate is None:
+        raise UsageError(f"{model.label} cannot go on from other vectors. Drop --init_from.")
+    sizes = model.inherited_settings(source)
+    if source.subwords and "buckets" not in sizes:
+        logger.warning(f"The n-grams of {config.init_from} are dropped: {model.label} has none.")
+    if KEY in source.info and "layers" not in sizes:
         logger.warning(f"Of {config.init_from}, only the input table goes on, not the layers.")
     for name, size in sizes.items():
-        if (given := getattr(config, name)) not in (size, getattr(TrainConfig(), name)):
-            raise UsageError(f"--{name}={given}, but {config.init_from} has {size}. Drop --{name}.")
-    config = dataclasses.replace(config, **sizes)  # type: ignore[arg-type]
-    return config.with_defaults(old_rate=1.0 if config.model in ENCODERS else _OLD_RATE)
-
-
-def has_layers(source: Embeddings, model: str) -> bool:
-    """Whether it is an encoder of this kind that was trained here."""
-    return SPECIAL_ROWS in source.other_arrays and source.info[KEY]["kind"] == model
+        if (asked := getattr(config, name)) not in (size, getattr(TrainConfig, name)):
+            raise UsageError(f"--{name}={asked}, but {config.init_from} has {size}. Drop --{name}.")
+    return dataclasses.replace(config, **sizes).with_defaults(old_rate=model.usual_old_rate)
 
 
 def inherited_tokenizer(
@@ -84,45 +84,6 @@ def inherited_tokenizer(
     return tokenizer.with_vocabulary(None)
 
 
-@dataclass(frozen=True)
-class WarmStart:
-    """The source as the corpus sees it. Each array has an entry for each of the corpus's tokens."""
-
-    source: Embeddings
-    rows: np.ndarray  # In the source, or -1 for a new token.
-    vectors: np.ndarray  # Where each starts: zeros if nothing is known of it or its neighbours.
-    pace: np.ndarray  # Its share of the learning rate: 0 if it is frozen.
-
-    @property
-    def model(self) -> str | None:
-        return self.source.info.get("config", {}).get("model")
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        digest = hashlib.sha256(json_bytes(self.source.tokens, None))
-        for array in (self.vectors, self.pace, self.aligned("context")):
-            digest.update(array.tobytes())
-        return digest.hexdigest()
-
-    def aligned(self, name: str) -> np.ndarray:
-        """The rows of one of the source's other tables: zeros where it has none."""
-        table = self.source.other_arrays.get(name)
-        if table is None:
-            return np.zeros_like(self.vectors)
-        return np.where(self.rows[:, None] < 0, np.float32(0), table[self.rows])
-
-    @property
-    def is_seeded(self) -> np.ndarray:
-        return np.asarray(self.vectors.any(1))
-
-    def fill(self, table: np.ndarray, values: np.ndarray) -> None:
-        table[self.is_seeded] = values[self.is_seeded]
-
-    def scale_to(self, norm: float) -> float:
-        """The power of two, so that it costs no bits, that brings the vectors near a length."""
-        return 2.0 ** round(math.log2(norm / typical_norm(self.vectors[self.is_seeded])))
-
-
 def warm_start(
     source: Embeddings, corpus: EncodedCorpus, vocab_size: int, config: TrainConfig
 ) -> WarmStart:
@@ -146,13 +107,15 @@ def warm_start(
     assert config.old_rate is not None
     # A frequent token gets more steps, so each is shorter: else it would lose its old meaning.
     anchor = 1 + (1 - config.old_rate) * counts * config.epochs / _ANCHOR_OCCURRENCES
-    old_pace = np.where(_frozen_rows(source, config)[twins], 0, config.old_rate / anchor)
-    pace = np.where(twins < 0, max(_NEW_RATE, config.old_rate), old_pace).astype(np.float32)
+    old_factor = np.where(_frozen_rows(source, config)[twins], 0, config.old_rate / anchor)
+    rate_factor = np.where(twins < 0, max(rates.NEW_ROWS, config.old_rate), old_factor).astype(
+        np.float32
+    )
     logger.info(
         f"Of the corpus's tokens, {config.init_from} has {len(rows) - len(new):,}, "
-        f"of which {(pace == 0).sum():,} are frozen. {len(new):,} are new."
+        f"of which {(rate_factor == 0).sum():,} are frozen. {len(new):,} are new."
     )
-    return WarmStart(source, rows, vectors, pace)
+    return WarmStart(source, rows, vectors, rate_factor)
 
 
 def _guess_from_neighbors(vectors: np.ndarray, corpus: EncodedCorpus) -> None:
@@ -162,8 +125,8 @@ def _guess_from_neighbors(vectors: np.ndarray, corpus: EncodedCorpus) -> None:
     size, is_known = len(vectors), np.asarray(vectors.any(1))
     weights = keep_probabilities(corpus.counts[:size], _GUESS_SUBSAMPLE) * is_known
     terms, sums = (vectors * weights[:, None]).astype(np.float32), np.zeros_like(vectors)
-    for block in corpus.blocks():
-        lines, ids = (block == LINE_BREAK).cumsum(), np.where(block < size, block, LINE_BREAK)
+    for read in corpus.id_arrays():
+        lines, ids = (read == LINE_BREAK).cumsum(), np.where(read < size, read, LINE_BREAK)
         centers = np.flatnonzero((ids >= 0) & ~is_known[ids])[:, None]
         offsets = np.delete(np.arange(-_GUESS_WINDOW, _GUESS_WINDOW + 1), _GUESS_WINDOW)
         near = np.clip(centers + offsets, 0, len(ids) - 1)
@@ -195,8 +158,11 @@ def _frozen_rows(source: Embeddings, config: TrainConfig) -> np.ndarray:
     return is_frozen
 
 
-def merged(warm: WarmStart, trained: Embeddings, model: str) -> Embeddings:
-    """The source's tokens under their old IDs, then the new ones."""
+def merged(warm: WarmStart, trained: Embeddings, continues: bool) -> Embeddings:
+    """The source's tokens under their old IDs, then the new ones.
+
+    `continues` says that the source's other tables mean what the trained ones do.
+    """
     source, is_new = warm.source, warm.rows < 0
     places = np.where(is_new, len(source) + is_new.cumsum() - 1, warm.rows)
     tokens = source.tokens + [trained.tokens[i] for i in np.flatnonzero(is_new)]
@@ -211,14 +177,14 @@ def merged(warm: WarmStart, trained: Embeddings, model: str) -> Embeddings:
     everyone = np.ones(len(places), bool)
     arrays = dict(trained.other_arrays)
     for name in arrays.keys() & ROW_ARRAYS:
-        old = source.other_arrays.get(name) if same_tables(warm, model) else None
+        old = source.other_arrays.get(name) if continues else None
         arrays[name] = grown(old, arrays[name], everyone)
     assert trained.counts is not None and trained.tokenizer is not None
     counts = None
     if source.counts is not None:
         counts = grown(None, trained.counts, everyone)
         counts[: len(source)] += source.counts
-    matrix = grown(source.matrix, trained.matrix, (warm.pace > 0) | is_new)
+    matrix = grown(source.matrix, trained.matrix, (warm.rate_factor > 0) | is_new)
     tokenizer = with_tokens(trained.tokenizer, tokens)
     return Embeddings(tokens, matrix, tokenizer, counts, arrays, subwords=trained.subwords)
 
@@ -231,15 +197,9 @@ def source_digest(config: TrainConfig, source: Embeddings) -> str:
     return digest.hexdigest()
 
 
-def same_tables(warm: WarmStart, model: str) -> bool:
-    """Whether the source's context table means what this model's does."""
-    both = {warm.model or "fasttext", model}  # Of other programs' files, only fastText's have one.
-    return both <= {"skipgram", "fasttext"} or both == {"cbow"}
-
-
 def changes(warm: WarmStart, adapted: Embeddings) -> dict[str, object]:
     """How many tokens were added, and the old ones whose direction changed most."""
-    rows = warm.rows[(warm.rows >= 0) & (warm.pace > 0) & warm.is_seeded]
+    rows = warm.rows[(warm.rows >= 0) & (warm.rate_factor > 0) & warm.is_seeded]
     cosines = cosine(warm.source.matrix[rows], adapted.matrix[rows])
     most = top_indices(-cosines, _REPORTED_WORDS)
     moved = {adapted.tokens[rows[i]]: round(float(cosines[i]), 4) for i in most}

@@ -1,0 +1,1 @@
+"""Models of a researcher's own. docs/research.md walks through them."""

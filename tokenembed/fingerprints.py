@@ -1,0 +1,154 @@
+"""Hashes of source files and of live Python values, by which a change of code is noticed."""
+
+import dataclasses
+import functools
+import hashlib
+import re
+import site
+import sys
+import sysconfig
+import types
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^from tokenembed((?:\.\w+)*) import (\([^)]*\)|.*)", re.MULTILINE)
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, Path)
+
+
+def hash_files(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(set(paths), key=Path.as_posix):
+        digest.update(_source(path).encode())
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def training_code() -> str:
+    """A hash of the packages that decide what a run learns."""
+    packages = ("data", "kernel", "models", "text", "tokenizing", "training")
+    return hash_files(path for name in packages for path in (PACKAGE / name).rglob("*.py"))
+
+
+def with_imports(path: Path) -> set[Path]:
+    """A source file, and those of this package that it imports, however indirectly."""
+    found, pending = set(), [path]
+    while pending:
+        if (path := pending.pop()) not in found:
+            found.add(path)
+            pending += _imported_by(path)
+    return found
+
+
+@functools.cache
+def _source(path: Path) -> str:
+    return path.read_text("utf-8")
+
+
+@functools.cache
+def _imported_by(path: Path) -> list[Path]:
+    candidates = []
+    for module, names in _IMPORT.findall(_source(path)):
+        place = PACKAGE.joinpath(*module.split("."))
+        candidates += [place.with_suffix(".py")] * bool(module)
+        candidates += [place / f"{name}.py" for name in re.findall(r"\w+", names) if place.is_dir()]
+    return [candidate for candidate in candidates if candidate.is_file()]
+
+
+def is_users(module: types.ModuleType | Mapping[str, Any] | None) -> bool:
+    """Whether a module, or its globals, belongs neither to this package nor to a library."""
+    names = vars(module) if isinstance(module, types.ModuleType) else module or {}
+    if not names.get("__file__"):
+        return names.get("__spec__") is None  # A notebook has no file, and neither has `math`.
+    libraries = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return not any(
+        Path(names["__file__"]).is_relative_to(str(home)) for home in (PACKAGE, *libraries)
+    )
+
+
+def fingerprint(value: object) -> str:
+    """A hash of a value that is the same in every process.
+
+    That of a user's function or class covers its code and the values that it refers to, but not
+    its comments or its place in a file.
+
+    >>> scaled = lambda factor: lambda x: factor * x
+    >>> fingerprint(scaled(2)) == fingerprint(scaled(2)) != fingerprint(scaled(3))
+    True
+    """
+    digest, seen, pending = hashlib.sha256(), {}, [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, _PLAIN):
+            digest.update(ascii(value).encode())
+        elif hasattr(value, "__array__") and hasattr(value, "dtype") and not callable(value):
+            digest.update(_array_bytes(value))
+        elif isinstance(value, tuple) or id(value) not in seen:
+            seen[id(value)] = value  # Kept alive, so that no other value takes its id.
+            pending += [type(value).__name__, *_parts(value)]
+    return digest.hexdigest()[:16]
+
+
+def _array_bytes(value: Any) -> Any:
+    if "key" in str(value.dtype):  # JAX's random keys refuse to become arrays.
+        return repr(value).encode()
+    array = np.ascontiguousarray(value)
+    return ascii(array.tolist()).encode() if array.dtype.hasobject else array.ravel().view(np.uint8)
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        yield from value.items()
+    elif isinstance(value, set | frozenset):
+        yield from sorted(map(fingerprint, value))
+    elif isinstance(value, list | tuple):
+        yield from [ascii(value)] if set(map(type, value)) == {str} else value
+    elif isinstance(value, types.ModuleType):
+        yield value.__name__
+    elif isinstance(value, types.CodeType):
+        yield from (value.co_code, value.co_names, value.co_consts)
+    elif isinstance(value, types.FunctionType):
+        yield from (value.__qualname__, value.__defaults__, value.__kwdefaults__)
+        yield from (cell.cell_contents for cell in value.__closure__ or () if _is_filled(cell))
+        if is_users(value.__globals__):
+            yield from (value.__code__, *_referred_to(value))
+    elif isinstance(value, type):
+        yield value.__qualname__
+        for kind in (k for k in value.__mro__ if is_users(sys.modules.get(k.__module__))):
+            yield {n: m for n, m in vars(kind).items() if n[:2] != "__" or n == "__call__"}
+    elif isinstance(value, functools.partial):
+        yield from (value.func, value.args, value.keywords)
+    elif isinstance(value, types.MethodType):
+        yield from (value.__func__, value.__self__)
+    elif isinstance(value, property):
+        yield value.fget
+    elif hasattr(value, "__wrapped__"):  # As under `jax.jit`.
+        yield value.__wrapped__
+    elif dataclasses.is_dataclass(value):
+        yield from (type(value), *(getattr(value, f.name) for f in dataclasses.fields(value)))
+    elif is_users(sys.modules.get(type(value).__module__)):
+        yield from (type(value), getattr(value, "__dict__", None))
+    else:
+        yield getattr(value, "__name__", None)
+
+
+def _is_filled(cell: types.CellType) -> bool:
+    try:
+        return cell.cell_contents is not None
+    except ValueError:
+        return False
+
+
+def _referred_to(function: types.FunctionType) -> Iterator[Any]:
+    """The globals that a function names, also those of the user's other modules."""
+    names, codes = list[str](), [function.__code__]
+    while codes:
+        names += (code := codes.pop()).co_names
+        codes += (inner for inner in code.co_consts if isinstance(inner, types.CodeType))
+    for found in map(function.__globals__.get, names):
+        yield found
+        if isinstance(found, types.ModuleType) and is_users(found):
+            yield from map(vars(found).get, names)

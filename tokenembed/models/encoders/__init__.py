@@ -1,0 +1,1 @@
+"""ELMo, BERT and GPT."""

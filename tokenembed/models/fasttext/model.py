@@ -1,0 +1,140 @@
+"""fastText as a value: skip-gram's rounds, after each of which the words' changes spread."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from tokenembed.errors import UsageError
+from tokenembed.formats.subwords import Subwords
+from tokenembed.models import fasttext, rates
+from tokenembed.models.base import OPEN, Arrays, Size, Stepper, TrainingData
+from tokenembed.models.fasttext.links import NgramLinks, link_ngrams
+from tokenembed.models.objective import Rows
+from tokenembed.models.source import WarmStart
+from tokenembed.models.word2vec.batches import BlockBatches
+from tokenembed.models.word2vec.model import SkipGram
+from tokenembed.text.ngrams import NgramScheme
+from tokenembed.vectors.embeddings import Embeddings
+
+_MIN_ROUNDS_PER_EPOCH = 16
+_ROUND_LENGTH = 1 << 18  # Four times this costs 0.02 in analogies.
+_IDS_PER_WORD = 3  # In a round, so that spreading stays the smaller part of it.
+_STIFFNESS = 1 / 30  # Measured on Wikipedia. More damping costs analogies, and far less diverges.
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkedBatches(BlockBatches):
+    links: NgramLinks
+
+
+@dataclass(frozen=True, kw_only=True)
+class FastText(SkipGram):
+    """`SkipGram` whose centre is the mean of a word's row and its character n-grams' rows.
+
+    A `loss` gets that mean as its centre. From Bojanowski et al. (2017), "Enriching Word Vectors
+    with Subword Information".
+    """
+
+    min_ngram: int = OPEN
+    max_ngram: int = OPEN
+    buckets: int = OPEN
+
+    name: ClassVar[str] = "fasttext"
+    tuned: ClassVar[tuple[int, int, float]] = (10, 32, 1e-4)
+    untrained_tables: ClassVar[tuple[str, ...]] = ("moves",)  # Each word's summed changes.
+
+    def with_defaults(self, data: TrainingData) -> Self:
+        # Centring lowers the scores of the words that are composed from n-grams.
+        return SkipGram.with_defaults(self.filled(center=False), data)
+
+    def usual_rate(self, data: TrainingData, usual_step: int, factor: float = 1) -> float:
+        return super().usual_rate(data, usual_step, rates.FASTTEXT_FACTOR)
+
+    def batches(self, data: TrainingData, round_length: float | None = None) -> LinkedBatches:
+        size = len(data.vocabulary)
+        longest = max(_ROUND_LENGTH, _IDS_PER_WORD * size)
+        blocks = super().batches(data, min(longest, data.corpus.length / _MIN_ROUNDS_PER_EPOCH))
+        speed = 1.0  # Other optimizers are taken to remove a word's whole error when they meet it.
+        if data.optimizer == "sgd":
+            scores = self.pairs_per_center * max(self.negatives, 5)
+            speed = min(_STIFFNESS * self.learning_rate * scores, 1)
+        saturation = 1 - np.exp(-speed * blocks.kept / blocks.rounds_per_epoch)
+        rate_factor = data.warm.rate_factor if data.warm else np.ones(size)
+        links = link_ngrams(data.vocabulary.tokens, self._scheme, saturation, rate_factor)
+        blocks.constants["spreading"] = links.spreading
+        return LinkedBatches(**vars(blocks), links=links)
+
+    def tables(self, data: TrainingData, batches: BlockBatches) -> Arrays:
+        tables = super().tables(data, batches)
+        return tables | {"moves": np.zeros_like(tables["input"])}
+
+    def stock_loss(self) -> Callable[..., Any]:
+        """A round trains the means, so each stands for all of its word's rows."""
+        rows: Any = np.array([[1, 2], [3, 0], [-1, 1]], np.float32)
+        whole, of_mean = (
+            fasttext.fasttext_loss(r, rows[0], rows) for r in (rows, rows.mean(0)[None])
+        )
+        if not np.isclose(whole, of_mean):
+            raise UsageError(
+                "fasttext_loss depends on more than the mean of its rows, which is all that this "
+                "model trains. Write a te.Model that gathers the n-grams' rows."
+            )
+        return lambda mean, context, noise: fasttext.fasttext_loss(mean[None], context, noise)
+
+    def after_round(self, before: Rows, after: Rows, constants: Any) -> Rows:
+        from tokenembed.models.fasttext.spreading import spread
+
+        change = after["input"] - before["input"]
+        spread_out = before["input"] + spread(change, constants["spreading"])
+        return after | {"input": spread_out, "moves": before["moves"] + change}
+
+    def fused_step(
+        self, data: TrainingData, batches: BlockBatches, rate_at: Callable[[np.ndarray], Any]
+    ) -> Stepper:
+        from tokenembed.kernel.spreading import SpreadingStepper
+
+        skipgram: Any = super().fused_step(data, batches, rate_at)
+        return SpreadingStepper(skipgram, batches.constants["spreading"], data.pool, data.threads)
+
+    def export(self, data: TrainingData, batches: LinkedBatches, tables: Arrays) -> Embeddings:
+        vectors, links = super().export(data, batches, tables), batches.links
+        rows = links.to_rows @ tables["moves"]
+        if data.warm:
+            vectors.subwords = self._on_top_of(data.warm, links, rows)
+        else:
+            rows -= vectors.other_arrays["mean"]
+            vectors.subwords = Subwords(self._scheme, links.buckets, rows)
+        return vectors
+
+    def size(self, vocab_size: int) -> Size:
+        """A word has about five n-grams that no more frequent word has."""
+        size = super().size(vocab_size)
+        return size._replace(numbers=8 * size.parameters)
+
+    def inherited_settings(self, source: Embeddings) -> dict[str, Any]:
+        settings = super().inherited_settings(source)
+        if source.subwords:
+            min_n, max_n, buckets = source.subwords.scheme
+            settings |= {"min_ngram": max(min_n, 1), "max_ngram": max_n, "buckets": buckets}
+        return settings
+
+    @property
+    def _scheme(self) -> NgramScheme:
+        return NgramScheme(self.min_ngram, self.max_ngram, self.buckets)
+
+    def _on_top_of(self, warm: WarmStart, links: NgramLinks, rows: np.ndarray) -> Subwords:
+        """The source's n-grams, moved by this run's `rows`."""
+        rows /= self.scale_and_shift(warm)[0]
+        old = warm.source.subwords
+        if old is None:
+            # What the old words' n-grams mean was never trained, so each takes its words' mean.
+            old_words = links.to_rows.sign()
+            means = old_words @ warm.vectors / old_words.sum(1)[:, None]
+            return Subwords(self._scheme, links.buckets, rows + means)
+        buckets = np.union1d(old.buckets, links.buckets)
+        grown = np.zeros((len(buckets), rows.shape[1]), np.float32)
+        grown[np.searchsorted(buckets, old.buckets)] = old.rows
+        grown[np.searchsorted(buckets, links.buckets)] += rows
+        return Subwords(self._scheme, buckets, grown)

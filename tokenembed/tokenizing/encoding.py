@@ -1,0 +1,161 @@
+"""From a corpus to token IDs on disk."""
+
+import dataclasses
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tokenembed.config import SPACED_KINDS, TokenizerConfig
+from tokenembed.data.corpus import Corpus, Passage, joined
+from tokenembed.data.encoded import EncodedCorpus, write_encoded
+from tokenembed.errors import InputError
+from tokenembed.reporting import counted, logger
+from tokenembed.text import unspaced
+from tokenembed.text.bpe_training import train_bpe_tokenizer
+from tokenembed.text.pattern_tokenizer import PatternTokenizer
+from tokenembed.text.phrases import JOINER, Phrase, PhraseTokenizer
+from tokenembed.text.splitters import normalize_token
+from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, Tokenizer, number_tokens
+from tokenembed.text.vocabulary import Vocabulary
+from tokenembed.tokenizing.choosing import folds_case, ready_tokenizer, tokenizer_kind
+
+
+def encode(
+    corpus: Corpus, config: TokenizerConfig, inherited: Tokenizer | None, rules: int, folder: Path
+) -> tuple[Tokenizer, EncodedCorpus]:
+    if not config.phrases:
+        return _encode_tokens(corpus, config, inherited, rules, folder)
+    from tokenembed.data.collocations import find_phrases  # Numba takes long to import.
+
+    old: tuple[Phrase, ...] = ()
+    if isinstance(inherited, PhraseTokenizer):
+        old, inherited = inherited.phrases, inherited.words
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        tokenizer, words = _encode_tokens(corpus, config, inherited, rules, Path(scratch))
+        phrases = find_phrases(
+            words, config.phrase_threshold, config.phrase_min_count, config.threads
+        )
+        examples = "".join(f" {JOINER.join(phrase)}" for phrase in phrases[:5])
+        logger.info(f"Found {counted(len(phrases), 'phrase')}.{examples}")
+        joiner = PhraseTokenizer(tokenizer, tuple(dict.fromkeys(old + phrases)))
+        return joiner, write_encoded(joiner.join_chunks(words.chunks()), folder)
+
+
+def _encode_tokens(
+    corpus: Corpus, config: TokenizerConfig, inherited: Tokenizer | None, rules: int, folder: Path
+) -> tuple[Tokenizer, EncodedCorpus]:
+    kind = inherited.kind if inherited else tokenizer_kind(config)
+    # A tokenizer that brings its own IDs splits for itself.
+    takes_lists = inherited.vocabulary is None if inherited else kind in SPACED_KINDS
+    starts_split, passages = _peek_is_split(corpus.passages())
+    if rules == 1:  # Only an iterable that began with a token list was taken as it was.
+        takes_lists = takes_lists and starts_split and not corpus.sources
+    if starts_split and takes_lists and not inherited:
+        inherited = PatternTokenizer("space", bool(config.lowercase))
+    tokenizer = inherited or ready_tokenizer(config, rules=rules)
+    if tokenizer is None:
+        with tempfile.TemporaryFile(
+            "w+", encoding="utf-8", errors="surrogatepass", newline="", dir=folder
+        ) as copy:
+            settings = dataclasses.replace(config, tokenizer=config.tokenizer.lower())
+            # BPE reads the text twice.
+            copied = (block for block in plain_text(passages, kind) if copy.write(block))
+            tokenizer = train_bpe_tokenizer(copied, settings)
+            copy.seek(0)
+            text = iter(lambda: copy.read(1 << 20), "")
+            return tokenizer, write_encoded(tokenizer.number_lines(text, config.threads), folder)
+    if takes_lists:
+        lowercase = folds_case(inherited) if inherited else bool(config.lowercase)
+        chunks = _number_passages(passages, tokenizer, lowercase, config.threads)
+    else:
+        chunks = tokenizer.number_lines(plain_text(passages, tokenizer.kind), config.threads)
+    if tokenizer.vocabulary is not None and not tokenizer.splits_words:
+        chunks = _within(tokenizer.vocabulary, chunks)
+    encoded = write_encoded(chunks, folder)
+    if starts_split and takes_lists:
+        _warn_of_batches(encoded)
+    elif tokenizer.kind in SPACED_KINDS:
+        share = unspaced.unspaced_share(encoded.tokens, encoded.counts)
+        message = f"{corpus.name}: {share:.0%} of the text is in whole clauses. {unspaced.ADVICE}"
+        if share > 0.5 and tokenizer.kind == "word":
+            raise InputError(message)
+        if share > 0.05:
+            logger.warning(message)
+    return tokenizer, encoded
+
+
+def _peek_is_split(passages: Iterator[Passage]) -> tuple[bool, Iterator[Passage]]:
+    """Whether the first passage that has anything in it is a token list; and the passages."""
+    head = []
+    for passage in passages:
+        head.append(passage)
+        if isinstance(passage, list) or passage.strip():
+            break
+    return bool(head) and isinstance(head[-1], list), itertools.chain(head, passages)
+
+
+def plain_text(passages: Iterable[Passage], kind: str | None) -> Iterator[str]:
+    lists = 0
+    for passage in passages:
+        lists += isinstance(passage, list)
+        yield joined(passage)
+    if lists:
+        logger.warning(
+            f"Joined each of {counted(lists, 'list')} with spaces into one text, for the {kind} "
+            "tokenizer to split. If they are batches of texts, give the texts one by one."
+        )
+
+
+def _number_passages(
+    passages: Iterable[Passage], tokenizer: Tokenizer, lowercase: bool, threads: int | None
+) -> Iterator[NumberedChunk]:
+    """The tokenizer splits the texts, and token lists are taken as they are."""
+    known, kinds = 0, set()
+    for is_split, run in itertools.groupby(passages, lambda passage: isinstance(passage, list)):
+        if is_split:
+            chunks = _number_token_lists(run, lowercase)
+            if isinstance(tokenizer, PhraseTokenizer):
+                chunks = tokenizer.join_chunks(chunks)
+        else:
+            chunks = tokenizer.number_lines(run, threads)  # type: ignore[arg-type]
+        first = known
+        for own_numbers, new_tokens in chunks:
+            known += len(new_tokens)
+            yield NumberedChunk(own_numbers + first if first else own_numbers, new_tokens)
+        if known > first + 1:  # More than line breaks.
+            kinds.add(is_split)
+    if len(kinds) > 1:
+        logger.warning(
+            "The corpus has both texts and token lists. The lists were taken as they are, and the "
+            f"texts were split by the {tokenizer.kind} tokenizer."
+        )
+
+
+def _warn_of_batches(encoded: EncodedCorpus) -> None:
+    is_sentence = np.array([token.count(" ") > 1 for token in encoded.tokens], bool)
+    if 2 * encoded.counts[is_sentence].sum() > encoded.counts.sum():
+        logger.warning(
+            "Each list was taken as one document's tokens, but most hold several words. "
+            "If they are batches of texts, give the texts one by one."
+        )
+
+
+def _within(vocabulary: Vocabulary, chunks: Iterable[NumberedChunk]) -> Iterator[NumberedChunk]:
+    for numbers, new_tokens in chunks:
+        known = [
+            t if t in vocabulary or t == LINE_BREAK_TOKEN else vocabulary.unknown or ""
+            for t in new_tokens
+        ]
+        yield NumberedChunk(numbers, known)
+
+
+def _number_token_lists(
+    documents: Iterator[Iterable[str]], lowercase: bool
+) -> Iterator[NumberedChunk]:
+    tokens = itertools.chain.from_iterable((*document, LINE_BREAK_TOKEN) for document in documents)
+    batches = iter(lambda: list(itertools.islice(tokens, 1 << 18)), [])
+    for numbers, new_tokens in number_tokens(batches):
+        yield NumberedChunk(numbers, [normalize_token(token, lowercase) for token in new_tokens])

@@ -1,0 +1,72 @@
+"""Learning a tokenizer from a corpus."""
+
+import dataclasses
+import math
+import tempfile
+from numbers import Real
+from pathlib import Path
+
+from tokenembed import checks
+from tokenembed.config import BPE_KINDS, TOKENIZER_KINDS, ReadConfig, TokenizerConfig
+from tokenembed.data.corpus import Corpus, CorpusLike
+from tokenembed.errors import UsageError
+from tokenembed.progress_bars import showing_progress
+from tokenembed.text.bpe_training import Trace, train_bpe_tokenizer
+from tokenembed.text.splitters import RULES
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.text.vocabulary import UNKNOWN_TOKEN, build_vocabulary
+from tokenembed.tokenizing.choosing import tokenizer_kind
+from tokenembed.tokenizing.encoding import encode, plain_text
+
+
+def train_tokenizer(
+    corpus: CorpusLike,
+    config: TokenizerConfig = TokenizerConfig(),
+    reading: ReadConfig = ReadConfig(),
+    min_count: int = 1,
+    trace: Trace | None = None,
+) -> Tokenizer:
+    """Learns BPE's merges, or another kind's vocabulary with an unknown token at ID 0.
+
+    Args:
+        corpus: As for `train`.
+        reading: How files become text.
+        min_count: Rarer tokens are left out of a vocabulary of words or characters.
+        trace: Called with each round of BPE, which then runs the plain functions.
+
+    BPE is from Sennrich et al. (2016), "Neural Machine Translation of Rare Words with Subword
+    Units".
+    """
+    checks.instance("config", config, TokenizerConfig)
+    checks.instance("reading", reading, ReadConfig)
+    if not isinstance(min_count, Real) or math.isnan(min_count):
+        raise checks.wrong("min_count", min_count, "a number")
+    if trace is not None:
+        checks.function("trace", trace)
+    kind = tokenizer_kind(config)
+    if kind is None:
+        raise UsageError(
+            f"--tokenizer={config.tokenizer}: choose one of {', '.join(TOKENIZER_KINDS)}."
+        )
+    with showing_progress(config.progress):
+        return _learn(Corpus(corpus, reading), config, kind, min_count, trace)
+
+
+def _learn(
+    opened: Corpus, config: TokenizerConfig, kind: str, min_count: int, trace: Trace | None
+) -> Tokenizer:
+    if kind in BPE_KINDS:
+        return train_bpe_tokenizer(
+            plain_text(opened.passages(), kind), dataclasses.replace(config, tokenizer=kind), trace
+        )
+    if trace or config.special_tokens:
+        raise UsageError(
+            "--trace and --special_tokens are for BPE. Pass --tokenizer=bpe or byte_bpe."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        tokenizer, encoded = encode(opened, config, None, RULES, Path(scratch))
+    encoded.vocabulary(opened.name, min_count)
+    counts = dict(zip(encoded.tokens, encoded.counts.tolist(), strict=True))
+    unknown = config.unknown_token or UNKNOWN_TOKEN
+    vocabulary = build_vocabulary(counts, min_count, config.vocab_size, unknown)
+    return tokenizer.with_vocabulary(vocabulary)
