@@ -40,13 +40,15 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
+def emit_prefetch(builder: Any, address: Any, for_writing: bool) -> None:
+    writes, keep_in_all_levels, is_data = map(ir.IntType(32), (int(for_writing), 3, 1))
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, writes, keep_in_all_levels, is_data)
+
+
 def _prefetch(for_writing: bool) -> Callable[..., None]:
     def emit(builder: Any, array: Any, flat_index: Any) -> None:
-        address = builder.bitcast(builder.gep(array.data, [flat_index]), cgutils.voidptr_t)
-        writes, keep_in_all_levels, is_data = map(ir.IntType(32), (int(for_writing), 3, 1))
-        call(
-            builder, "llvm.prefetch.p0", ir.VoidType(), address, writes, keep_in_all_levels, is_data
-        )
+        emit_prefetch(builder, builder.gep(array.data, [flat_index]), for_writing)
 
     return operation(types.void)(emit)
 
@@ -54,6 +56,12 @@ def _prefetch(for_writing: bool) -> Callable[..., None]:
 # Each takes an array and any flat index, and starts to bring that cache line to this core.
 prefetch = _prefetch(for_writing=False)
 prefetch_to_write = _prefetch(for_writing=True)
+
+
+@operation(types.int64)
+def lowest_bit(builder: Any, number: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return builder.cttz(number, ir.IntType(1)(0))
 
 
 @operation(types.uint64)

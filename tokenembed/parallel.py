@@ -1,5 +1,6 @@
 """Threads for work that releases the GIL: compiled code, decompression and Sudachi."""
 
+import itertools
 import os
 import threading
 from collections import deque
@@ -27,6 +28,16 @@ def map_ahead(
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def map_in_turns(
+    function: Callable[[Item], Result], items: Iterable[Item], pool: Executor, count: int
+) -> Iterator[Result]:
+    """Like `map`, `count` results at a time. The pool is idle while they are used."""
+    rest = iter(items)
+    while results := deque(pool.map(function, itertools.islice(rest, count))):
+        while results:
+            yield results.popleft()
 
 
 def map_in_threads(

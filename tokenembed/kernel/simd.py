@@ -1,18 +1,22 @@
-"""Eight float32 lanes as one Numba value, so that inner loops keep their sums in registers.
+"""A vector register of float32 lanes as one Numba value.
 
-LLVM maps the lanes to AVX, NEON or SSE. No operation is reordered, so results do not depend on it.
+It has 16 lanes with AVX-512, and otherwise 8, which LLVM maps to AVX or NEON. Every sum in the
+kernel keeps one order whatever the width, so the results do not depend on it.
 """
 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, register_model
 
 from tokenembed.intrinsics import call, operation
 
-LANES = 8
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
+LINE = 16  # Floats in a cache line. Every row is padded with zeros to whole lines.
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
 
@@ -24,50 +28,93 @@ class _Lanes(types.Type):
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, FLOATS)
 
 
-_lanes = _Lanes("float32x8")
+_lanes = _Lanes(f"float32x{LANES}")
 
 
-def _address(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
-    offset = builder.add(builder.mul(row, builder.extract_value(matrix.shape, 1)), column)
-    return builder.bitcast(builder.gep(matrix.data, [offset]), _FLOATS.as_pointer())
+class Emitter:
+    """Writes vector instructions. Python's loops around its calls become unrolled code."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def row(self, matrix: Any, row: Any, column: Any = 0) -> Any:
+        """The address of matrix[row, column] in a C-contiguous matrix, with no bounds check."""
+        start = self.builder.mul(row, self.builder.extract_value(matrix.shape, 1))
+        return self.at(self.at(matrix.data, start), column)
+
+    def at(self, address: Any, offset: Any) -> Any:
+        return self.builder.gep(
+            address, [ir.IntType(64)(offset) if type(offset) is int else offset]
+        )
+
+    def index(self, indices: Any, place: Any, offset: int = 0) -> Any:
+        """indices[place + offset], of an array of uint32."""
+        value = self.builder.load(self.at(self.at(indices.data, place), offset))
+        return self.builder.zext(value, ir.IntType(64))
+
+    def load(self, address: Any, offset: Any = 0, lanes: int = LANES) -> Any:
+        pointer = ir.VectorType(ir.FloatType(), lanes).as_pointer()
+        return self.builder.load(self.builder.bitcast(self.at(address, offset), pointer), align=4)
+
+    def store(self, value: Any, address: Any, offset: Any = 0) -> None:
+        pointer = self.builder.bitcast(self.at(address, offset), value.type.as_pointer())
+        self.builder.store(value, pointer, align=4)
+
+    def pick(self, lanes: list[int], first: Any, second: Any = None) -> Any:
+        """These lanes of `first`, and then of `second`."""
+        chosen = ir.VectorType(_INT, len(lanes))(lanes)
+        return self.builder.shuffle_vector(first, first if second is None else second, chosen)
+
+    def splat(self, value: Any) -> Any:
+        if isinstance(value, float):
+            return FLOATS([value] * LANES)
+        empty = ir.VectorType(value.type, LANES)(None)
+        return self.pick([0] * LANES, self.builder.insert_element(empty, value, _INT(0)))
+
+    def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
+        return call(self.builder, f"llvm.fmuladd.v{LANES}f32", FLOATS, a, b, c)
 
 
 @operation(_lanes)
 def load(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """matrix[row, column : column + 8] of a C-contiguous float32 matrix, with no bounds check."""
-    return builder.load(_address(builder, matrix, row, column), align=4)
+    """matrix[row, column : column + LANES], with no bounds check."""
+    return Emitter(builder).load(Emitter(builder).row(matrix, row, column))
 
 
 @operation(types.void)
 def store(builder: Any, matrix: Any, row: Any, column: Any, value: Any) -> None:
-    builder.store(value, _address(builder, matrix, row, column), align=4)
+    Emitter(builder).store(value, Emitter(builder).row(matrix, row, column))
+
+
+@operation(_lanes)
+def load_from(builder: Any, array: Any, start: Any) -> Any:
+    return Emitter(builder).load(array.data, start)
 
 
 @operation(types.void)
-def store_halves(builder: Any, matrix: Any, row: Any, column: Any, value: Any) -> None:
-    """Lanes 0-3 to matrix[row, column:], and lanes 4-7 to the row below."""
-    for below in (0, 1):
-        lanes = ir.VectorType(_INT, 4)([4 * below + lane for lane in range(4)])
-        half = builder.shuffle_vector(value, value, lanes)
-        address = _address(builder, matrix, builder.add(row, row.type(below)), column)
-        builder.store(half, builder.bitcast(address, half.type.as_pointer()), align=4)
-
-
-def _repeat(builder: Any, vector_type: Any, value: Any) -> Any:
-    first = builder.insert_element(vector_type(None), value, _INT(0))
-    return builder.shuffle_vector(first, first, _INTS([0] * LANES))
+def count_from(builder: Any, array: Any, start: Any, first: Any) -> None:
+    """array[start : start + 8] = first, first + 1, and so on, in an array of uint32."""
+    emit = Emitter(builder)
+    repeated = emit.pick([0] * 8, emit.splat(builder.trunc(first, _INT)))
+    emit.store(builder.add(repeated, repeated.type([*range(8)])), array.data, start)
 
 
 @operation(_lanes)
 def where_equal(builder: Any, labels: Any, start: Any, label: Any, value: Any) -> Any:
-    """`value` in the lanes where the int32 labels[start : start + 8] equal `label`, else 0."""
+    """`value` in the lanes where the int32 labels[start : start + LANES] equal `label`, else 0."""
     address = builder.bitcast(builder.gep(labels.data, [start]), _INTS.as_pointer())
-    wanted = _repeat(builder, _INTS, builder.trunc(label, _INT))
+    wanted = Emitter(builder).splat(builder.trunc(label, _INT))
     matches = builder.icmp_signed("==", builder.load(address, align=4), wanted)
-    return builder.select(matches, value, _FLOATS([0.0] * LANES))
+    return builder.select(matches, value, FLOATS([0.0] * LANES))
+
+
+@operation(_lanes)
+def is_above(builder: Any, a: Any, b: Any) -> Any:
+    """1 in the lanes where a > b, else 0."""
+    return builder.uitofp(builder.fcmp_ordered(">", a, b), FLOATS)
 
 
 @operation(_lanes)
@@ -75,59 +122,29 @@ def splat(builder: Any, value: Any) -> Any:
     """A float in every lane."""
     if value.type == ir.DoubleType():
         value = builder.fptrunc(value, ir.FloatType())
-    return _repeat(builder, _FLOATS, value)
-
-
-@operation(_lanes)
-def splat_element(builder: Any, array: Any, flat_index: Any) -> Any:
-    return _repeat(builder, _FLOATS, builder.load(builder.gep(array.data, [flat_index])))
-
-
-@operation(_lanes)
-def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c."""
-    return call(builder, "llvm.fmuladd.v8f32", _FLOATS, a, b, c)
-
-
-@operation(_lanes)
-def add_neighbors(builder: Any, a: Any, b: Any) -> Any:
-    """(a0+a1, a2+a3, b0+b1, b2+b3, a4+a5, a6+a7, b4+b5, b6+b7)."""
-    even = [0, 2, 8, 10, 4, 6, 12, 14]
-    odd = [lane + 1 for lane in even]
-    return builder.fadd(*(builder.shuffle_vector(a, b, _INTS(lanes)) for lanes in (even, odd)))
-
-
-@operation(_lanes)
-def add_halves(builder: Any, a: Any, b: Any) -> Any:
-    """a[:4] + a[4:], then b[:4] + b[4:]."""
-    low = [0, 1, 2, 3, 8, 9, 10, 11]
-    high = [lane + 4 for lane in low]
-    return builder.fadd(*(builder.shuffle_vector(a, b, _INTS(lanes)) for lanes in (low, high)))
+    return Emitter(builder).splat(value)
 
 
 @operation(_lanes)
 def scaled_sigmoid(builder: Any, scale: Any, x: Any) -> Any:
     """scale / (1 + exp(-x)), to a relative error of 1e-5 for |x| up to 20, and flat beyond."""
-
-    def constant(value: float) -> Any:
-        return _FLOATS([value] * LANES)
-
+    emit = Emitter(builder)
     # exp(-x) = 2^whole * 2^fraction. The clamp also keeps slow subnormal numbers away.
-    power = builder.fmul(x, constant(-1.4426950409))
-    for comparison, bound in ((">", constant(-30.0)), ("<", constant(30.0))):
+    power = builder.fmul(x, emit.splat(-1.4426950409))
+    for comparison, bound in ((">", emit.splat(-30.0)), ("<", emit.splat(30.0))):
         power = builder.select(builder.fcmp_ordered(comparison, power, bound), power, bound)
-    whole = call(builder, "llvm.rint.v8f32", _FLOATS, power)
+    whole = call(builder, f"llvm.rint.v{LANES}f32", FLOATS, power)
     fraction = builder.fsub(power, whole)
-    series = constant(0.0013333558)  # Taylor's series of 2^fraction.
+    series = emit.splat(0.0013333558)  # Taylor's series of 2^fraction.
     for coefficient in (0.0096181291, 0.0555041087, 0.2402265070, 0.6931471806, 1.0):
-        series = call(
-            builder, "llvm.fmuladd.v8f32", _FLOATS, series, fraction, constant(coefficient)
-        )
+        series = emit.multiply_add(series, fraction, emit.splat(coefficient))
     exponent = builder.shl(builder.fptosi(whole, _INTS), _INTS([23] * LANES))
-    exponential = builder.bitcast(builder.add(builder.bitcast(series, _INTS), exponent), _FLOATS)
-    return builder.fdiv(scale, builder.fadd(exponential, constant(1.0)))
+    exponential = builder.bitcast(builder.add(builder.bitcast(series, _INTS), exponent), FLOATS)
+    return builder.fdiv(scale, builder.fadd(exponential, emit.splat(1.0)))
 
 
 add = operation(_lanes)(lambda builder, a, b: builder.fadd(a, b))
 subtract = operation(_lanes)(lambda builder, a, b: builder.fsub(a, b))
 multiply = operation(_lanes)(lambda builder, a, b: builder.fmul(a, b))
+divide = operation(_lanes)(lambda builder, a, b: builder.fdiv(a, b))
+multiply_add = operation(_lanes)(lambda builder, a, b, c: Emitter(builder).multiply_add(a, b, c))

@@ -1,9 +1,9 @@
 """SGD steps on threads that share one table, with a result that no thread count changes.
 
 Each step has two phases, each split into as many tasks as there are threads.
-1. Tasks split the blocks. They read the table, and write each slot's gradient to a buffer.
-2. Tasks split the rows. Each applies its rows' gradients in the buffer's order, so it does not
-   matter to the result which task owns a row.
+1. Tasks split the blocks, and add each slot's change where `routes` says.
+2. Tasks split the shared rows, and move their sums into the table. The sums are exact, so it does
+   not matter to the result how the blocks were split.
 """
 
 import sys
@@ -14,32 +14,28 @@ from numba import types
 
 from tokenembed.data.blocks import LOSS_STRIDE
 from tokenembed.data.sampling import BLOCK_LENGTH
-from tokenembed.intrinsics import atomic_add, atomic_read, prefetch
+from tokenembed.intrinsics import atomic_add, atomic_read, lowest_bit, prefetch, prefetch_to_write
 from tokenembed.jit import compiled, helper
-from tokenembed.kernel.gradients import Layout, Scratch, block_gradients, block_loss
+from tokenembed.kernel.block import Layout, Scratch, block_loss, train_block
+from tokenembed.kernel.routes import Routes, task_blocks
 from tokenembed.kernel.sampling import Stream
-from tokenembed.kernel.simd import LANES, load, multiply_add, splat, store
-from tokenembed.kernel.tiles import claim_row, prefetch_row
+from tokenembed.kernel.simd import LANES, LINE, add, count_from, load, splat, store
 
-_PATIENCE = 20_000  # Spins before a thread takes over the tasks of threads that are away.
-_LOOKAHEAD = 8
+_PATIENCE = 50_000  # Spins before a thread takes over the tasks of threads that are away.
+_LOOKAHEAD = 4
 _yield_core = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
 )
 
 
-class Shared(NamedTuple):
-    table: np.ndarray  # The input table's rows, then the output table's.
-    damping: np.ndarray  # (rows, 2): gain and mass.
-    gradients: np.ndarray  # (blocks * slots, width)
-
-
 class Work(NamedTuple):
-    """One round. Only `losses`, `claims` and `finished` are written."""
+    """One round."""
 
+    memory: np.ndarray  # The input table's rows, the output table's, and then the tasks' sums.
+    damping: np.ndarray  # (table rows, 2): gain and mass.
     stream: Stream
-    rows: np.ndarray  # (steps, blocks * slots): the table row in each slot.
-    owners: np.ndarray  # Likewise: the task that updates it.
+    routes: Routes
+    turns: tuple[int, int]  # Of a block's inner loops that prefetch to read, and to write.
     rates: np.ndarray  # (steps,)
     losses: np.ndarray  # (steps, measured blocks, 2): loss and weight.
     claims: np.ndarray  # (threads * 2 * steps,): above 0 once a task is taken.
@@ -47,61 +43,89 @@ class Work(NamedTuple):
 
 
 @helper
-def _differentiate(
-    shared: Shared, work: Work, layout: Layout, scratch: Scratch, step: int, task: int, tasks: int
-) -> None:
-    slots, steps = layout.slots, len(work.rates)
-    rows = work.rows[step]
-    blocks = len(rows) // slots
-    first, end = blocks * task // tasks, blocks * (task + 1) // tasks
+def _list_lines(work: Work, scratch: Scratch, step: int, first: int, end: int) -> tuple[int, int]:
+    """Lists the cache lines of these slots, and gives the paces that spread them over a block."""
+    rows, targets = work.routes.rows[step], work.routes.targets[step]
+    per_row, read, written = work.memory.shape[1] // LINE, 0, 0
+    for slot in range(first, end):
+        row, target = rows[np.uint64(slot)], targets[np.uint64(slot)]
+        prefetch(work.damping, 2 * row)
+        for line in range(0, per_row, 8):
+            count_from(scratch.to_read, read + line, row * per_row + line)
+            count_from(scratch.to_write, written + line, target * per_row + line)
+        read += per_row * (row != target)
+        written += per_row
+    return 256 * read // work.turns[0], 256 * written // work.turns[1]
+
+
+@helper
+def _train_blocks(work: Work, layout: Layout, scratch: Scratch, step: int, task: int) -> None:
+    slots, steps, rate = layout.slots, len(work.rates), work.rates[step]
+    rows, targets = work.routes.rows[step], work.routes.targets[step]
+    first, end = task_blocks(len(rows) // slots, task, work.routes.tasks)
     for block in range(first, end):
-        block_gradients(
-            shared.table,
-            rows[block * slots :],
-            rows[min(block + 1, end - 1) * slots :],
-            work.stream,
-            (block * steps + step) * BLOCK_LENGTH,
-            layout,
-            scratch,
-            shared.gradients[block * slots :],
-        )
+        for slot in range(slots):
+            row = rows[np.uint64(block * slots + slot)]
+            gain, mass = work.damping[row, 0], work.damping[row, 1]
+            scratch.factors[np.uint64(slot)] = -gain * rate / (np.float32(1) + rate * mass)
+        ahead = min(block + 1, end - 1) * slots
+        read_pace, write_pace = _list_lines(work, scratch, step, ahead, ahead + slots)
+        start = (block * steps + step) * BLOCK_LENGTH
+        train_block(
+            work.memory, rows[block * slots :], targets[block * slots :], work.stream, start,
+            layout, scratch, read_pace, write_pace,
+        )  # fmt: skip
         if block % LOSS_STRIDE == 0:
             measured = work.losses[step, block // LOSS_STRIDE]
             measured[0], measured[1] = block_loss(layout, scratch)
 
 
 @helper
-def _apply(
-    shared: Shared, work: Work, d_model: int, owned: np.ndarray, step: int, task: int
-) -> None:
-    table, gradients = shared.table, shared.gradients
-    rows, owners, rate = work.rows[step], work.owners[step], work.rates[step]
-    count = 0
-    for slot in range(len(rows)):
-        owned[np.uint64(count)] = slot
-        count += owners[slot] == task
+def _claim_row(memory: np.ndarray, row: int) -> None:
+    """Prefetches for writing, which also has other cores drop their copies."""
+    for column in range(0, memory.shape[1], LINE):
+        prefetch_to_write(memory, row * memory.shape[1] + column)
+
+
+@helper
+def _move_row(memory: np.ndarray, source: int, target: int, d_model: int) -> None:
+    for column in range(0, d_model, LANES):
+        store(
+            memory, target, column, add(load(memory, target, column), load(memory, source, column))
+        )
+        store(memory, source, column, splat(0.0))
+
+
+@helper
+def _apply_sums(work: Work, d_model: int, owned: np.ndarray, step: int, task: int) -> None:
+    routes, memory, room = work.routes, work.memory, work.routes.shared.shape[1]
+    shared, users = routes.shared[step], routes.users[step]
+    count = turn = 0
+    for number in range(routes.shared_counts[step]):
+        # The tasks take turns, and a row goes to the next one that has it in its cache.
+        turn = turn + 1 if turn + 1 < routes.tasks else 0
+        later = users[np.uint64(number)] >> turn << turn
+        owned[np.uint64(count)] = number
+        count += lowest_bit(later if later else users[np.uint64(number)]) == task
     for position in range(count):
         ahead = owned[np.uint64(min(position + _LOOKAHEAD, count - 1))]
-        claim_row(table, rows[ahead])
-        prefetch_row(gradients, ahead)
-        prefetch(shared.damping, 2 * rows[ahead])
-        slot = owned[position]
-        row = rows[slot]
-        gain, mass = shared.damping[row, 0], shared.damping[row, 1]
-        factor = splat(-gain * rate / (np.float32(1) + rate * mass))
-        for column in range(0, d_model, LANES):
-            moved = multiply_add(factor, load(gradients, slot, column), load(table, row, column))
-            store(table, row, column, moved)
+        _claim_row(memory, shared[ahead])
+        others = users[ahead]
+        while others:
+            _claim_row(memory, routes.table_rows + lowest_bit(others) * room + ahead)
+            others &= others - 1
+        number = owned[np.uint64(position)]
+        own, others = routes.table_rows + task * room + number, users[number] & ~(1 << task)
+        while others:
+            _move_row(memory, routes.table_rows + lowest_bit(others) * room + number, own, d_model)
+            others &= others - 1
+        _move_row(memory, own, shared[number], d_model)
 
 
 @compiled
-def run_steps(
-    shared: Shared, work: Work, layout: Layout, scratch: Scratch, owned: np.ndarray, thread: int
-) -> None:
+def run_steps(work: Work, layout: Layout, scratch: Scratch, owned: np.ndarray, thread: int) -> None:
     """Does this thread's part of a round, and the parts of threads that are late or absent."""
-    phases = 2 * len(work.rates)
-    tasks = len(work.claims) // phases
-    spins = 0
+    phases, tasks, spins = 2 * len(work.rates), work.routes.tasks, 0
     while True:
         phase = atomic_read(work.finished, 0) // tasks
         if phase == phases:
@@ -110,11 +134,10 @@ def run_steps(
         while atomic_read(work.finished, 0) < (phase + 1) * tasks:
             claim = task * phases + phase
             if atomic_read(work.claims, claim) == 0 and atomic_add(work.claims, claim, 1) == 0:
-                step = phase // 2
                 if phase % 2 == 0:
-                    _differentiate(shared, work, layout, scratch, step, task, tasks)
+                    _train_blocks(work, layout, scratch, phase // 2, task)
                 else:
-                    _apply(shared, work, layout.d_model, owned, step, task)
+                    _apply_sums(work, layout.d_model, owned, phase // 2, task)
                 atomic_add(work.finished, 0, 1)
                 spins = 0
             spins += 1

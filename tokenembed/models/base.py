@@ -141,12 +141,13 @@ class Stepper(Protocol):
     """Runs rounds of steps. Its state is opaque, and `advance` uses it up."""
 
     description: str
+    uses_all_threads: bool  # Of the pool, in `advance`.
 
     def place(self, arrays: Arrays, step: int | None = None) -> Any:
         """The state for initial tables, or for what `fetch` gave. `step` moves the schedule."""
 
     def prepare(self, number: int) -> Any:
-        """The data of a round. It runs on another thread, while the round before trains."""
+        """The data of a round. It runs on other threads, several at once."""
 
     def advance(self, state: Any, batch: Any) -> tuple[Any, Any]:
         """The state after a round, and an array of (loss, weight) pairs that may come late."""

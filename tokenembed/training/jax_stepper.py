@@ -24,6 +24,8 @@ from tokenembed.training.step import TrainState, init_state, make_step, own_part
 
 
 class JaxStepper:
+    uses_all_threads = False
+
     def __init__(
         self,
         config: TrainConfig,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from tokenembed.config import TrainConfig
 from tokenembed.formats.checkpoint import Checkpoint, write_checkpoint
 from tokenembed.models.base import Batches, Model, Stepper, TrainingData
-from tokenembed.parallel import map_ahead
+from tokenembed.parallel import map_ahead, map_in_turns
 from tokenembed.reporting import logger, progress
 from tokenembed.training.devices import any_process
 from tokenembed.training.metrics import Metrics, Scorer
@@ -38,8 +38,13 @@ def run_loop(
     metrics = Metrics(start, per_epoch, words, model.loss_limit(data), folder.metrics_path)
     state = stepper.place(start.arrays)
     start.arrays.clear()  # The stepper has its own copy.
-    ahead = 1 + data.threads // _THREADS_PER_PREPARER
-    prepared = map_ahead(stepper.prepare, range(start.rounds_done, start.rounds), data.pool, ahead)
+    numbers = range(start.rounds_done, start.rounds)
+    if stepper.uses_all_threads:  # A thread that was away preparing would hold up all the others.
+        prepared = map_in_turns(stepper.prepare, numbers, data.pool, data.threads)
+    else:
+        prepared = map_ahead(
+            stepper.prepare, numbers, data.pool, 1 + data.threads // _THREADS_PER_PREPARER
+        )
     next_save = time.monotonic() + config.checkpoint_seconds
     total, begun = (rounds * words / per_epoch for rounds in (start.rounds, start.rounds_done))
 
