@@ -40,6 +40,9 @@ _INTERNAL_METHODS = {
     "occurrence_vectors",
     "splits_words",
     "with_vocabulary",
+    *["counts", "for_each_device", "settings", "own_settings", "label", "size", "untrained_loss", "loss_limit"],
+    *["dense_optimizer", "epoch_metrics", "obstacle_to_fusing", "fused_step", "inherited_settings"],
+    "continues",
 }
 _NOTICE = "Generated from the code by `make docs`."
 
@@ -117,7 +120,9 @@ def _parameters(function: Any) -> str:
 
 def _prose(value: Any) -> str:
     """A docstring, less its examples."""
-    return inspect.cleandoc(value.__doc__ or "").partition(">>>")[0].strip()
+    text = inspect.cleandoc(value.__doc__ or "").partition(">>>")[0].strip()
+    text = re.sub(r"^(Args|Attributes):$", r"\1:\n", text, flags=re.M)
+    return re.sub(r"^    (\w+): ", r"- `\1`: ", re.sub(r"\n {8}", " ", text), flags=re.M)
 
 
 def pages() -> dict[str, str]:

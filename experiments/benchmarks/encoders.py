@@ -21,7 +21,7 @@ from tokenembed.data.windows import held_out_windows
 from tokenembed.tokenizing.cache import encode_corpus
 
 CORPUS = flags.DEFINE_string("corpus", None, "Raw text. Without it, senses are scored on the demo.")
-MODELS = flags.DEFINE_list("models", list(("elmo", "bert", "gpt")), "In order.")
+MODELS = flags.DEFINE_list("models", ["elmo", "bert", "gpt"], "In order.")
 _DISCOUNT = 0.75
 # Each ambiguous word's language, and the cues that the grammar gives to its first sense.
 _SENSES = {

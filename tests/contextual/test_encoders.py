@@ -10,7 +10,6 @@ from scipy.special import log_softmax
 
 import tokenembed as te
 from tokenembed.analysis.senses import even_sample, group_senses, silhouette
-from tokenembed.config import ENCODERS
 from tokenembed.contextual.packing import pack, windows
 from tokenembed.data.demo import demo_text
 from tokenembed.data.windows import Candidates, draw_candidates, inclusion_chances, make_windows
@@ -25,6 +24,7 @@ from tokenembed.models.encoders.weights import (
 from tokenembed.text.occurrences import find_occurrences, word_pattern
 from tokenembed.vectors.basics import cosine
 
+ENCODERS = ("elmo", "bert", "gpt")
 SIZE = 9
 # A cue of the first sense, which a held-out sentence is labelled by.
 FIRST_SENSE = {

@@ -35,7 +35,7 @@ import tokenembed as te
 def hinge(center, context, noise):
     return jnp.maximum(1 - center @ context + noise @ center, 0).mean()
 
-text, config = sys.argv[1], te.TrainConfig(d_model=8, epochs=3, platform="cpu")
+text, config = sys.argv[1], te.TrainConfig(d_model=8, epochs=3, holdout=0.05, platform="cpu")
 own = {"model": te.SkipGram(loss=hinge), "optimizer": optax.adamw(1e-2)}
 whole = te.train(text, config, **own)
 te.train(text, config, "run", on_epoch=lambda epoch, vectors: epoch == 1, **own)

@@ -178,7 +178,7 @@ def test_what_cannot_run_is_refused(small_corpus, monkeypatch):
     with pytest.raises(UsageError, match="optimizer='adam'"):
         trained(small_corpus, backend="kernel", optimizer="adam")
     monkeypatch.setattr("tokenembed.training.devices.host_memory", lambda: 1e6)
-    with pytest.raises(TokenembedError, match="GB.*--d_model"):
+    with pytest.raises(TokenembedError, match="GB.*d_model"):
         trained(small_corpus, d_model=5000)
 
 

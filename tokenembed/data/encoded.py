@@ -23,7 +23,7 @@ MAX_TOKEN_LENGTH = 10_000
 USUAL_HOLDOUT = 0.05
 _INDEX, _CHECKSUMS = "index.json", "checksums.json"
 _DROPPED = -2
-_IDS_AT_ONCE = 1 << 20
+IDS_AT_ONCE = 1 << 20
 _HELD_OUT_SPAN = 64
 _GOLDEN_RATIO = 0.6180339887498949
 
@@ -48,12 +48,14 @@ class EncodedCorpus:
     def ids_path(self) -> Path:
         return self.folder / ENCODED_IDS
 
-    def id_arrays(self, size: int = _IDS_AT_ONCE, held_out: bool = False) -> Iterator[np.ndarray]:
+    def id_arrays(self, size: int = IDS_AT_ONCE, held_out: bool = False) -> Iterator[np.ndarray]:
         """The IDs to train on, or else the `held_out` ones, with line breaks for the rest."""
-        for start in range(0, self.length, size):
-            ids = np.fromfile(self.ids_path, np.int32, size, offset=4 * start)
-            self.hide(ids, start, held_out)
-            yield ids
+        return (self.ids_at(start, size, held_out) for start in range(0, self.length, size))
+
+    def ids_at(self, start: int, size: int = IDS_AT_ONCE, held_out: bool = False) -> np.ndarray:
+        ids = np.fromfile(self.ids_path, np.int32, size, offset=4 * start)
+        self.hide(ids, start, held_out)
+        return ids
 
     def chunks(self) -> Iterator[NumberedChunk]:
         """The corpus as a tokenizer would stream it."""
@@ -128,7 +130,7 @@ def write_encoded(chunks: Iterable[NumberedChunk], folder: Path) -> EncodedCorpu
         tokens = np.array(list(first_seen), object)[order].tolist()
         digest = hashlib.sha256(json.dumps(tokens).encode())
         stream.seek(0)
-        while block := stream.read(4 * _IDS_AT_ONCE):
+        while block := stream.read(4 * IDS_AT_ONCE):
             ids = renumbered.take(np.frombuffer(block, np.int32))
             stream.seek(-len(block), os.SEEK_CUR)
             stream.write(ids.data)
@@ -196,6 +198,6 @@ def _checksums(folder: Path) -> dict[str, int]:
     checksums = dict.fromkeys((ENCODED_IDS, _INDEX, TOKENIZER), 0)
     for name in checksums:
         with open(require_existing(folder / name), "rb") as stream:
-            while block := stream.read(_IDS_AT_ONCE):
+            while block := stream.read(IDS_AT_ONCE):
                 checksums[name] = zlib.crc32(block, checksums[name])
     return checksums

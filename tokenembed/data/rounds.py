@@ -2,6 +2,7 @@
 
 import functools
 import math
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -46,18 +47,15 @@ class Rounds:
                 self._corpus.hide(row[:-1], segment * self._segment_length)
         return Round(ids.ravel(), np.random.SeedSequence([self._seed, 1, number]).generate_state(4))
 
-    def capacity(self, keep: np.ndarray) -> int:
+    def capacity(self, keep: np.ndarray, pool: Executor) -> int:
         """Room for the tokens that subsampling keeps in any round: its mean and 6 deviations."""
-        chance = np.append(keep, 0)
-        expected = np.concatenate(
-            [
-                np.add.reduceat(
-                    chance.take(block.view(np.uint32), mode="clip"),
-                    np.arange(0, len(block), self._segment_length),
-                )
-                for block in self._corpus.id_arrays(256 * self._segment_length)
-            ]
-        )
+        chance, size = np.append(keep, 0), 64 * self._segment_length
+
+        def of_segments(start: int) -> np.ndarray:
+            chances = chance.take(self._corpus.ids_at(start, size).view(np.uint32), mode="clip")
+            return np.add.reduceat(chances, np.arange(0, len(chances), self._segment_length))
+
+        expected = np.concatenate(list(pool.map(of_segments, range(0, self._corpus.length, size))))
         most = max(expected[self._segments(number)].sum() for number in range(len(self)))
         return math.ceil(most + 6 * math.sqrt(most))
 

@@ -57,7 +57,7 @@ def plan_routes(
     stream: Stream, layout: Layout, routes: Routes, first_step: int, end_step: int,
     first_slots: np.ndarray, notes: np.ndarray,
 ) -> None:  # fmt: skip
-    """Fills these steps of `routes`. The last two arrays are scratch: for each row, and each slot."""
+    """Fills these steps of `routes`. The last two arrays are scratch, by row and by slot."""
     step_slots, room = routes.rows.shape[1], routes.shared.shape[1]
     blocks = step_slots // layout.slots
     users, repeats = notes[0], notes[1]  # Of the row that a slot is the first to name.

@@ -13,7 +13,8 @@ from numba.extending import models, register_model
 
 from tokenembed.intrinsics import call, operation
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_ASKED = vars(config)["CPU_FEATURES"]  # By NUMBA_CPU_FEATURES.
+_FEATURES = get_host_cpu_features() if _ASKED is None else _ASKED
 LANES = 16 if "+avx512f" in _FEATURES.split(",") else 8
 LINE = 16  # Floats in a cache line. Every row is padded with zeros to whole lines.
 FLOATS = ir.VectorType(ir.FloatType(), LANES)

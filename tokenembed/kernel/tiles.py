@@ -23,8 +23,8 @@ PART = 8  # A dot product is summed in this many lanes, on every machine.
 PACKED = LANES // PART  # Queries that share a register.
 TILE_KEYS = 2 * PACKED
 STRIP = 4 if LANES == 16 else 3  # Registers across a tile of sums. AVX2 has half as many.
-# Adding and then subtracting this rounds a change to a multiple of 2^-21. Sums of such multiples are
-# exact up to 8, far above any change in a run that converges. So their order does not matter.
+# Adding and then subtracting this rounds a change to a multiple of 2^-21. Sums of such multiples
+# are exact up to 8, far above any change in a run that converges. So their order does not matter.
 _ROUNDER = 6.0
 
 

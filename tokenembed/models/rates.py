@@ -21,7 +21,8 @@ ENCODER_STEP_TOKENS = {"cpu": 1024, "gpu": 16_384, "tpu": 16_384}
 MAX_CBOW_STEP = 16_384  # Four times this loses a fifth of its analogies.
 MIN_STEPS_PER_EPOCH = 128
 
-_TUNED_WORDS = 85e6
+_TUNED_WORDS, _TUNED_PAIRS = 85e6, 6
+_ENOUGH_TRAVEL = 40  # Rate times pairs, as a vocabulary's median word has it in a million words.
 _MAX_SUMMED_RATE = 0.9  # Over a pair and its noise. At 1.15, small corpora diverge.
 
 
@@ -35,11 +36,20 @@ def word2vec_rate(optimizer: str, words: float, step: int, usual_step: int, is_w
     raised = max((_TUNED_WORDS / words) ** 0.3, 1)
     if optimizer == "sgd":
         # A large step is damped more, and needs a higher rate. A small one bears less.
-        raised = min(raised, 3) * min(step / min(usual_step, STEP_TOKENS["cpu"]), 1) ** 0.25
+        raised = min(raised, 3) * min(step / min(usual_step, STEP_TOKENS["cpu"]), 1)
         raised *= max(step / STEP_TOKENS["cpu"], 1) ** 0.17
     return USUAL[optimizer] * (1 if is_warm else min(max(raised, 1), 3))
 
 
-def bearable_by_a_center(rate: float, negatives: int, window: int) -> float:
+def bearable_by_a_center(rate: float, negatives: int, pairs: float) -> float:
     """A centre sums the steps of all its pairs and their noise, which damping does not foresee."""
-    return min(rate, _MAX_SUMMED_RATE / (1 + negatives)) * min(6 / (window + 1), 1) ** 0.75
+    return min(rate, _MAX_SUMMED_RATE / (1 + negatives)) * min(_TUNED_PAIRS / pairs, 1)
+
+
+def enough_for_a_row(pairs_met: float, repeats: float) -> float:
+    """The highest useful rate, if the median token is the centre of `pairs_met` pairs in a run.
+
+    Prose has so many rare words that this never binds. In walks and logs every row is well visited,
+    and a block holds each pair about `repeats` squared times. A high rate then only adds noise.
+    """
+    return max(_ENOUGH_TRAVEL / pairs_met, USUAL["sgd"] / repeats**2)

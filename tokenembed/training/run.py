@@ -26,7 +26,7 @@ from tokenembed.formats import model_folder
 from tokenembed.formats.checkpoint import Checkpoint
 from tokenembed.labelled import given
 from tokenembed.loading import as_embeddings
-from tokenembed.models.base import Arrays, Batches, Model, Stepper, TrainingData
+from tokenembed.models.base import CONFIG_FIELDS, Arrays, Batches, Model, Stepper, TrainingData
 from tokenembed.models.catalog import model_of, warn_of_unread_flags, with_settings_of
 from tokenembed.names import METRICS
 from tokenembed.options import warn_of_unused
@@ -210,7 +210,10 @@ def train_encoded(
 
 def own_code(config: TrainConfig) -> str | None:
     """A hash of the user's part of the model, if there is one."""
-    return fingerprint(model_of(config)) if given(config.model) else None
+    if (model := given(config.model)) is None:
+        return None
+    flags = dict.fromkeys(model.settings().keys() & CONFIG_FIELDS)  # They are recorded apart.
+    return fingerprint(dataclasses.replace(model, **flags))
 
 
 def _training_data(

@@ -58,7 +58,7 @@ class FastText(SkipGram):
         blocks = super().batches(data, min(longest, data.corpus.length / _MIN_ROUNDS_PER_EPOCH))
         speed = 1.0  # Other optimizers are taken to remove a word's whole error when they meet it.
         if data.optimizer == "sgd":
-            scores = self.pairs_per_center * max(self.negatives, 5)
+            scores = self.corpus_shape(data).pairs * max(self.negatives, 5)
             speed = min(_STIFFNESS * self.learning_rate * scores, 1)
         saturation = 1 - np.exp(-speed * blocks.kept / blocks.rounds_per_epoch)
         rate_factor = data.warm.rate_factor if data.warm else np.ones(size)

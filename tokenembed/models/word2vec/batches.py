@@ -8,12 +8,13 @@ import numpy as np
 
 from tokenembed.data import sampling
 from tokenembed.data.blocks import BlockShape
-from tokenembed.data.bursts import burst_sizes
 from tokenembed.data.rounds import SEGMENT_LENGTH, Round, Rounds
 from tokenembed.data.sampling import BLOCK_LENGTH, SamplingTables
+from tokenembed.data.shape import burst_sizes
 from tokenembed.errors import InputError
 from tokenembed.models.base import Batches, TrainingData
 from tokenembed.models.damping import Damping
+from tokenembed.reporting import counted, logger
 
 if TYPE_CHECKING:
     from tokenembed.models.word2vec.model import Word2Vec
@@ -43,8 +44,11 @@ def block_batches(
     noise = sampling.noise_probabilities(data.counts, model.noise_exponent)
     rounds = _rounds(data, model.step_tokens, round_length)
     blocks = data.for_each_device(model.step_tokens / BLOCK_LENGTH)
-    steps = math.ceil(rounds.capacity(keep) / (blocks * BLOCK_LENGTH))
-    shape = BlockShape(steps, blocks, model.window, model.shared_negatives, model.context_weighting)
+    steps = math.ceil(rounds.capacity(keep, data.pool) / (blocks * BLOCK_LENGTH))
+    window, pairs, _ = model.corpus_shape(data)
+    if window < model.window:
+        logger.info(f"No line has more than {counted(window, 'token')}, so that is the window.")
+    shape = BlockShape(steps, blocks, window, model.shared_negatives, model.context_weighting)
     step_tokens = min(blocks * BLOCK_LENGTH, kept.sum())
     seen, drawn = step_tokens * kept / kept.sum(), step_tokens * noise
 
@@ -59,7 +63,7 @@ def block_batches(
         steps=steps,
         to_examples=to_examples,
         constants={"sampling": sampling.sampling_tables(keep, noise)},
-        damping=_damping(model, data, keep, seen, drawn),
+        damping=_damping(model, data, pairs, keep, seen, drawn),
         shape=shape,
         kept=kept,
     )
@@ -75,18 +79,19 @@ def _rounds(data: TrainingData, step_tokens: int, round_length: float | None) ->
 
 
 def _damping(
-    model: "Word2Vec", data: TrainingData, keep: np.ndarray, seen: np.ndarray, drawn: np.ndarray
-) -> dict[str, Damping]:
+    model: "Word2Vec", data: TrainingData, pairs: float,
+    keep: np.ndarray, seen: np.ndarray, drawn: np.ndarray,
+) -> dict[str, Damping]:  # fmt: skip
     """`seen` and `drawn` are how often a step has a token as a centre, and as one negative."""
-    pairs, negatives = model.pairs_per_center, model.negatives
+    negatives = model.negatives
     if model.is_cbow:
         # As in word2vec.c, each context gets its mean's whole gradient, not its share of it.
         gains, masses = (pairs, 1.0), [2 * seen * pairs, (seen + drawn) * max(negatives, 5)]
     else:
         gains, masses = (1, 1), [2 * seen * pairs, (seen + drawn * negatives / 5) * pairs]
-        # A rare token is hardly damped. If one passage repeats it, its summed step would explode.
-        copies = np.maximum(burst_sizes(data.corpus, keep, BLOCK_LENGTH) - _HARMLESS_BURST, 0)
-        masses[0] = np.maximum(masses[0], _BURST_CURVATURE * pairs * (1 + negatives) * copies)
+    # A rare token is hardly damped. If one passage repeats it, its summed step would explode.
+    copies = burst_sizes(data.corpus, keep, BLOCK_LENGTH, data.pool, data.threads) - _HARMLESS_BURST
+    masses[0] = np.maximum(masses[0], _BURST_CURVATURE * pairs * (1 + negatives) * copies)
     return {
         table: Damping(
             np.full(len(mass), gain, np.float32), mass.astype(np.float32) * model.damping

@@ -9,7 +9,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tokenembed import checks
-from tokenembed.data.sampling import BLOCK_LENGTH, window_weights
+from tokenembed.data.sampling import BLOCK_LENGTH, keep_probabilities
+from tokenembed.data.shape import CorpusShape, measure_shape
 from tokenembed.errors import UsageError
 from tokenembed.models import rates
 from tokenembed.models.base import OPEN, Arrays, Model, Size, Stepper, TrainingData
@@ -83,13 +84,17 @@ class Word2Vec(Model):
         rate = factor * rates.word2vec_rate(
             data.optimizer, words, self.step_tokens, usual_step, is_warm
         )
-        if self.is_cbow or data.optimizer != "sgd":
+        if data.optimizer != "sgd":
             return rate
-        return rates.bearable_by_a_center(rate, self.negatives, round(self.pairs_per_center) - 1)
+        _, pairs, repeats = self.corpus_shape(data)
+        if not self.is_cbow:
+            rate = rates.bearable_by_a_center(rate, self.negatives, pairs)
+        visits = data.epochs * float(np.median(data.corpus.counts))
+        return min(rate, rates.enough_for_a_row(visits * pairs, repeats))
 
-    @property
-    def pairs_per_center(self) -> float:
-        return float(window_weights(self.window, self.context_weighting)[:, 0].sum())
+    def corpus_shape(self, data: TrainingData) -> CorpusShape:
+        keep = keep_probabilities(data.counts, self.subsample)
+        return measure_shape(data.corpus, keep, self.window, self.context_weighting)
 
     def batches(self, data: TrainingData, round_length: float | None = None) -> BlockBatches:
         batches = block_batches(self, data, round_length)

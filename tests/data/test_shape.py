@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-
 from tokenembed.data.bursts import burst_sizes
+
 from tokenembed.data.encoded import write_encoded
 from tokenembed.text.tokenizer import number_tokens, with_line_breaks
 

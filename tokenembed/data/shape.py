@@ -1,0 +1,82 @@
+"""The shape of a corpus, as word2vec meets it: how long its lines are, and what they repeat."""
+
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenembed.data.encoded import IDS_AT_ONCE, LINE_BREAK, EncodedCorpus
+from tokenembed.data.sampling import BLOCK_LENGTH, window_weights
+from tokenembed.jit import compiled
+
+_SAMPLES, _SAMPLE_LENGTH = 64, 4096
+
+
+class CorpusShape(NamedTuple):
+    window: int  # The one asked for, or the longest line if that is shorter.
+    pairs: float  # The summed weight of a centre's contexts, on average.
+    repeats: float  # How often a centre's token stands in its block, on average.
+
+
+def measure_shape(
+    corpus: EncodedCorpus, keep: np.ndarray, window: int, weighting: str
+) -> CorpusShape:
+    """`keep` is the chance that subsampling keeps each token. The means are of an even sample."""
+    window = _longest_line(corpus, window)
+    stride = max(corpus.length // _SAMPLES, _SAMPLE_LENGTH)
+    ids = np.concatenate(
+        [corpus.ids_at(i, _SAMPLE_LENGTH) for i in range(0, corpus.length, stride)]
+    )
+    chances = np.append(keep, 0).take(ids.view(np.uint32), mode="clip")
+    is_kept = np.random.default_rng(0).random(len(ids)) < chances
+    tokens, lines = ids[is_kept], np.cumsum(ids == LINE_BREAK)[is_kept]
+
+    lengths, line_counts = np.unique(np.bincount(lines), return_counts=True)
+    pairs_at_distance = 2 * (lengths - np.arange(1, window + 1)[:, None]).clip(0) @ line_counts
+    weights = window_weights(window, weighting)[window + 1 : 2 * window + 1, 0].astype(np.float64)
+    pairs = (weights * pairs_at_distance).sum() / max(len(tokens), 1)
+
+    blocks = tokens[: len(tokens) // BLOCK_LENGTH * BLOCK_LENGTH].reshape(-1, BLOCK_LENGTH)
+    repeats = np.count_nonzero(blocks[:, None] == blocks[..., None]) / max(blocks.size, 1)
+    return CorpusShape(window, max(round(float(pairs), 1), 1), max(repeats, 1))
+
+
+def _longest_line(corpus: EncodedCorpus, at_most: int) -> int:
+    longest = unfinished = 0
+    for ids in corpus.id_arrays():
+        ends = np.concatenate([[-1 - unfinished], np.flatnonzero(ids == LINE_BREAK), [len(ids)]])
+        lengths = np.diff(ends) - 1
+        longest, unfinished = max(longest, int(lengths.max())), int(lengths[-1])
+        if longest >= at_most:
+            return at_most
+    return max(longest, 1)
+
+
+def burst_sizes(
+    corpus: EncodedCorpus, keep: np.ndarray, passage_length: int, pool: Executor, threads: int
+) -> np.ndarray:
+    """The most copies of each token in one passage, as in "ha ha ha ha".
+
+    An occurrence counts as its chance in `keep`, both as a copy and toward a passage's length.
+    """
+
+    def tally(thread: int) -> np.ndarray:
+        # For each token: its chance, its last passage, its copies in that one, and the most so far.
+        tallies = np.zeros((len(keep) + 1, 4))
+        tallies[:-1, 0] = keep
+        for start in range(0, corpus.length, IDS_AT_ONCE)[thread::threads]:
+            _tally(corpus.ids_at(start).view(np.uint32), tallies, 1 / passage_length, float(start))
+        return tallies[:-1, 3]
+
+    return np.max(list(pool.map(tally, range(threads))), 0)
+
+
+@compiled
+def _tally(ids: np.ndarray, tallies: np.ndarray, per_token: float, passed: float) -> None:
+    for token in ids:
+        row = min(token, len(tallies) - 1)  # The last takes line breaks and rare tokens.
+        chance, passage = tallies[row, 0], np.floor(passed)
+        copies = chance + tallies[row, 2] * (tallies[row, 1] == passage)
+        tallies[row, 1], tallies[row, 2] = passage, copies
+        tallies[row, 3] = max(tallies[row, 3], copies)
+        passed += chance * per_token
