@@ -34,16 +34,11 @@ PARTS = {
     "training.step": "TrainState init_state make_step",
 }
 _INTERNAL_METHODS = {
-    "placed",
-    "look_up",
-    "number_lines",
-    "occurrence_vectors",
-    "splits_words",
-    "with_vocabulary",
-    *["counts", "for_each_device", "settings", "own_settings", "label", "size", "untrained_loss", "loss_limit"],
-    *["dense_optimizer", "epoch_metrics", "obstacle_to_fusing", "fused_step", "inherited_settings"],
-    "continues",
-}
+    "placed", "look_up", "number_lines", "occurrence_vectors", "splits_words", "with_vocabulary",
+    "counts", "for_each_device", "settings", "own_settings", "label", "size", "untrained_loss",
+    "loss_limit", "dense_optimizer", "epoch_metrics", "obstacle_to_fusing", "fused_step",
+    "inherited_settings", "continues",
+}  # fmt: skip
 _NOTICE = "Generated from the code by `make docs`."
 
 

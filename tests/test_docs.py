@@ -50,6 +50,12 @@ def test_pages_run_from_top_to_bottom(page, cli):
     assert "vectors" in names
 
 
+def test_the_research_page_runs():
+    names = {}
+    exec("".join(examples("research.md")), names)
+    assert names["vectors"].info["stopped_after_epoch"] == 2
+
+
 def test_the_commands_on_vectors_run(cli, demo_model, small_corpus):
     shutil.copytree(demo_model, "runs/demo")
     shutil.copy(small_corpus, "lines.txt")

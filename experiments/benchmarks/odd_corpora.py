@@ -20,7 +20,7 @@ _NEIGHBORS = 10
 def score(text: Text, vectors: te.Embeddings) -> float:
     """How often a token's 10 nearest labelled tokens share its label. For prose, MEN."""
     if text.labels is None:
-        return te.evaluate(vectors, "men").scores[0].value
+        return te.evaluate(vectors, "men").scores[0].value or 0.0
     tokens = [token for token in vectors.tokens if token in text.labels]
     rows, labels = (
         vectors.matrix[vectors.rows_of(tokens)],

@@ -1,4 +1,4 @@
-"""Corpora unlike Wikipedia, as lines of tokens. Most have a known or planted label for each token."""
+"""Corpora unlike Wikipedia, as lines of tokens. Most give each token a known or planted label."""
 
 import collections
 import csv
@@ -29,7 +29,7 @@ def edges(data: Path) -> Text:
         [line.split() for line in read_lines(data / f"graphs/cora_{name}.txt")]
         for name in ("edgelist", "labels")
     )
-    return Text(lines, {node: label for node, label in labels}, min_count=1)
+    return Text(lines, {row[0]: row[1] for row in labels}, min_count=1)
 
 
 def walks(data: Path) -> Text:

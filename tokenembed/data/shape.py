@@ -10,12 +10,13 @@ from tokenembed.data.sampling import BLOCK_LENGTH, window_weights
 from tokenembed.jit import compiled
 
 _SAMPLES, _SAMPLE_LENGTH = 64, 4096
+_NEARBY = BLOCK_LENGTH + 10  # A block, with the contexts of the usual window.
 
 
 class CorpusShape(NamedTuple):
     window: int  # The one asked for, or the longest line if that is shorter.
     pairs: float  # The summed weight of a centre's contexts, on average.
-    repeats: float  # How often a centre's token stands in its block, on average.
+    repeats: float  # How often a centre's token stands among its block's tokens, on average.
 
 
 def measure_shape(
@@ -36,7 +37,7 @@ def measure_shape(
     weights = window_weights(window, weighting)[window + 1 : 2 * window + 1, 0].astype(np.float64)
     pairs = (weights * pairs_at_distance).sum() / max(len(tokens), 1)
 
-    blocks = tokens[: len(tokens) // BLOCK_LENGTH * BLOCK_LENGTH].reshape(-1, BLOCK_LENGTH)
+    blocks = tokens[: len(tokens) // _NEARBY * _NEARBY].reshape(-1, _NEARBY)
     repeats = np.count_nonzero(blocks[:, None] == blocks[..., None]) / max(blocks.size, 1)
     return CorpusShape(window, max(round(float(pairs), 1), 1), max(repeats, 1))
 

@@ -105,9 +105,9 @@ def _add_rows(
 ) -> None:
     """For each (target, row) in pairs[:count], out[target] += factors[target] * source[row]."""
     for i in range(count):
-        ahead = np.uint64(min(i + _LOOKAHEAD, count - 1))
+        ahead = min(i + _LOOKAHEAD, count - 1)
         _prefetch_row(source, pairs[ahead, 1])
-        if pairs[ahead, 0] != pairs[np.uint64(max(np.int64(ahead) - 1, 0)), 0]:
+        if pairs[ahead, 0] != pairs[ahead - 1, 0]:
             _prefetch_row(out, pairs[ahead, 0])
         target, row = pairs[np.uint64(i), 0], pairs[np.uint64(i), 1]
         factor = splat(factors[np.uint64(target)])

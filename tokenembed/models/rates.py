@@ -26,9 +26,13 @@ _ENOUGH_TRAVEL = 40  # Rate times pairs, as a vocabulary's median word has it in
 _MAX_SUMMED_RATE = 0.9  # Over a pair and its noise. At 1.15, small corpora diverge.
 
 
-def fitting_step(tokens: float, platform: str) -> int:
-    """The platform's step, or a smaller power of two if an epoch would have too few."""
-    return min(STEP_TOKENS[platform], 2 ** int(math.log2(max(tokens / MIN_STEPS_PER_EPOCH, 16))))
+def fitting_step(tokens: float, platform: str, repeats: float) -> int:
+    """The platform's step, or a smaller power of two if an epoch would have too few.
+
+    Text that repeats itself crowds a step's rows that many times more, so its steps are smaller.
+    """
+    step = min(STEP_TOKENS[platform], 2 ** int(math.log2(max(tokens / MIN_STEPS_PER_EPOCH, 1))))
+    return max(step >> round(math.log2(repeats)), 16)
 
 
 def word2vec_rate(optimizer: str, words: float, step: int, usual_step: int, is_warm: bool) -> float:

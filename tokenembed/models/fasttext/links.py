@@ -34,16 +34,22 @@ class NgramLinks(NamedTuple):
 
 
 def link_ngrams(
-    tokens: Sequence[str], scheme: NgramScheme, saturation: np.ndarray, rate_factor: np.ndarray
+    tokens: Sequence[str],
+    scheme: NgramScheme,
+    saturation: np.ndarray,
+    rate_factor: np.ndarray,
+    top_gain: float = 1,
 ) -> NgramLinks:
     """`saturation` is the share of its error that each word removes in a round.
 
     The words of a frequent n-gram would all remove the same error, so its step is damped to their
-    mean. `rate_factor` is how much each word follows its n-grams.
+    mean. `top_gain` is the gain of the other rows: lower, it leaves more for the frequent n-grams
+    to learn. `rate_factor` is how much each word follows its n-grams.
     """
     words, all_buckets = ngram_buckets(tokens, scheme)
     buckets, ngrams = np.unique(all_buckets, return_inverse=True)
-    gain = (1 / np.maximum(np.bincount(ngrams, saturation[words]), 1)).astype(np.float32)
+    loads = np.bincount(ngrams, saturation[words])
+    gain = (1 / np.maximum(loads, 1 / top_gain)).astype(np.float32)
     is_shared = np.bincount(ngrams) > 1
     is_link = is_shared[ngrams]
     rows = 1 + np.bincount(words, minlength=len(tokens))
@@ -52,7 +58,7 @@ def link_ngrams(
         words=words[is_link],
         ngrams=(is_shared.cumsum() - 1)[ngrams[is_link]].astype(np.int32),
         gain=gain[is_shared],
-        own=(own / rows).astype(np.float32),
+        own=(top_gain * own / rows).astype(np.float32),
         share=(rate_factor / rows).astype(np.float32),
     )
     to_rows = sparse.csr_array((gain[ngrams], (ngrams, words)), (len(buckets), len(tokens)))

@@ -20,8 +20,10 @@ from tokenembed.vectors.embeddings import Embeddings
 
 _MIN_ROUNDS_PER_EPOCH = 16
 _ROUND_LENGTH = 1 << 18  # Four times this costs 0.02 in analogies.
+_LONG_RUN = 80e6  # Tokens times epochs.
+_MIN_TOP_GAIN = 0.3  # Less costs similarity, and gains no more analogies.
 _IDS_PER_WORD = 3  # In a round, so that spreading stays the smaller part of it.
-_STIFFNESS = 1 / 30  # Measured on Wikipedia. More damping costs analogies, and far less diverges.
+_STIFFNESS = 1 / 40  # Measured on Wikipedia. More damping costs analogies, and far less diverges.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,18 +45,19 @@ class FastText(SkipGram):
 
     name: ClassVar[str] = "fasttext"
     tuned: ClassVar[tuple[int, int, float]] = (10, 32, 1e-4)
+    rate_factor: ClassVar[float] = rates.FASTTEXT_FACTOR
     untrained_tables: ClassVar[tuple[str, ...]] = ("moves",)  # Each word's summed changes.
 
     def with_defaults(self, data: TrainingData) -> Self:
         # Centring lowers the scores of the words that are composed from n-grams.
         return SkipGram.with_defaults(self.filled(center=False), data)
 
-    def usual_rate(self, data: TrainingData, usual_step: int, factor: float = 1) -> float:
-        return super().usual_rate(data, usual_step, rates.FASTTEXT_FACTOR)
-
     def batches(self, data: TrainingData, round_length: float | None = None) -> LinkedBatches:
         size = len(data.vocabulary)
-        longest = max(_ROUND_LENGTH, _IDS_PER_WORD * size)
+        # Endings such as "est" are damped, and move once a round. In a short run the words' own rows
+        # would learn everything first. So there the rounds are shorter, and those rows slower.
+        share = 1 if data.warm else min(data.counts.sum() * data.epochs / _LONG_RUN, 1)
+        longest = max(_ROUND_LENGTH, _IDS_PER_WORD * size) * share**2
         blocks = super().batches(data, min(longest, data.corpus.length / _MIN_ROUNDS_PER_EPOCH))
         speed = 1.0  # Other optimizers are taken to remove a word's whole error when they meet it.
         if data.optimizer == "sgd":
@@ -62,7 +65,8 @@ class FastText(SkipGram):
             speed = min(_STIFFNESS * self.learning_rate * scores, 1)
         saturation = 1 - np.exp(-speed * blocks.kept / blocks.rounds_per_epoch)
         rate_factor = data.warm.rate_factor if data.warm else np.ones(size)
-        links = link_ngrams(data.vocabulary.tokens, self._scheme, saturation, rate_factor)
+        top_gain = max(share, _MIN_TOP_GAIN)
+        links = link_ngrams(data.vocabulary.tokens, self._scheme, saturation, rate_factor, top_gain)
         blocks.constants["spreading"] = links.spreading
         return LinkedBatches(**vars(blocks), links=links)
 

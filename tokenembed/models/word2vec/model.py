@@ -48,6 +48,7 @@ class Word2Vec(Model):
     step_tokens: int = OPEN
 
     usual_old_rate: ClassVar[float | None] = rates.OLD_ROWS
+    rate_factor: ClassVar[float] = 1
     is_cbow: ClassVar[bool]
     tuned: ClassVar[tuple[int, int, float]]  # Negatives, shared negatives and subsampling.
 
@@ -62,35 +63,35 @@ class Word2Vec(Model):
 
     def with_defaults(self, data: TrainingData) -> Self:
         tokens, (negatives, shared_negatives, subsample) = data.counts.sum(), self.tuned
-        usual_step = rates.fitting_step(tokens, data.platform)
-        usual_step = min(usual_step, rates.MAX_CBOW_STEP) if self.is_cbow else usual_step
         if self.center and data.warm:
             raise UsageError("Vectors stay in the space of --init_from. Drop --center.")
         model = self.filled(
             negatives=negatives,
             shared_negatives=max(shared_negatives, 4 * math.ceil((self.negatives or 0) / 2)),
             subsample=min(max(subsample, _MIN_SUBSAMPLED_COUNT / tokens), 1),
-            step_tokens=usual_step,
             center=not data.warm and len(data.vocabulary) >= MIN_ROWS_TO_CENTER,
             init_scale=usual_init_scale(self.d_model),
         )
+        shape = model.corpus_shape(data)
+        usual_step = rates.fitting_step(tokens, data.platform, shape.repeats)
+        usual_step = min(usual_step, rates.MAX_CBOW_STEP) if self.is_cbow else usual_step
+        model = model.filled(step_tokens=usual_step)
         if data.optimizer not in rates.USUAL:
             return model
-        rate = model.usual_rate(data, usual_step)
+        rate = model._usual_rate(data, shape, usual_step)
         return model.filled(learning_rate=round(rate, 3) or rate)
 
-    def usual_rate(self, data: TrainingData, usual_step: int, factor: float = 1) -> float:
+    def _usual_rate(self, data: TrainingData, shape: CorpusShape, usual_step: int) -> float:
         words, is_warm = data.counts.sum() * data.epochs, data.warm is not None
-        rate = factor * rates.word2vec_rate(
+        rate = self.rate_factor * rates.word2vec_rate(
             data.optimizer, words, self.step_tokens, usual_step, is_warm
         )
         if data.optimizer != "sgd":
             return rate
-        _, pairs, repeats = self.corpus_shape(data)
         if not self.is_cbow:
-            rate = rates.bearable_by_a_center(rate, self.negatives, pairs)
+            rate = rates.bearable_by_a_center(rate, self.negatives, shape.pairs)
         visits = data.epochs * float(np.median(data.corpus.counts))
-        return min(rate, rates.enough_for_a_row(visits * pairs, repeats))
+        return min(rate, rates.enough_for_a_row(visits * shape.pairs, shape.repeats))
 
     def corpus_shape(self, data: TrainingData) -> CorpusShape:
         keep = keep_probabilities(data.counts, self.subsample)
