@@ -20,11 +20,12 @@ class Routes(NamedTuple):
 
     rows: np.ndarray  # (steps, blocks * slots)
     targets: np.ndarray  # Likewise.
-    shared: np.ndarray  # (steps, room): the shared rows, in the order of their sums.
+    shared: np.ndarray  # (steps, room): the shared rows, from 1, in the order of their sums.
     users: np.ndarray  # Likewise: a bit for each task that has a sum for the row.
     shared_counts: np.ndarray  # (steps,)
     table_rows: int
     tasks: int
+    blocks: int  # Those of a step that have tokens. The rest are padding.
 
 
 @helper
@@ -38,7 +39,7 @@ def _name_rows(stream: Stream, layout: Layout, routes: Routes, step: int) -> Non
     blocks, noise_slots = routes.rows.shape[1] // slots, slots - layout.first_noise
     center_offset = first_output if layout.is_cbow else 0
     contexts = BLOCK_LENGTH + 2 * layout.window
-    for block in range(blocks):
+    for block in range(routes.blocks):
         named = routes.rows[step, block * slots :]
         near = stream.tokens[(block * steps + step) * BLOCK_LENGTH :]
         drawn = stream.noise[(step * blocks + block) * noise_slots :]
@@ -55,35 +56,32 @@ def _name_rows(stream: Stream, layout: Layout, routes: Routes, step: int) -> Non
 @compiled
 def plan_routes(
     stream: Stream, layout: Layout, routes: Routes, first_step: int, end_step: int,
-    first_slots: np.ndarray, notes: np.ndarray,
+    first_slots: np.ndarray, numbers: np.ndarray,
 ) -> None:  # fmt: skip
     """Fills these steps of `routes`. The last two arrays are scratch, by row and by slot."""
-    step_slots, room = routes.rows.shape[1], routes.shared.shape[1]
-    blocks = step_slots // layout.slots
-    users, repeats = notes[0], notes[1]  # Of the row that a slot is the first to name.
+    step_slots, room = routes.blocks * layout.slots, routes.shared.shape[1]
     for step in range(first_step, end_step):
         _name_rows(stream, layout, routes, step)
         rows, targets = routes.rows[step], routes.targets[step]
+        shared, users = routes.shared[step], routes.users[step]
         for slot in range(step_slots - 1, -1, -1):
             first_slots[rows[np.uint64(slot)]] = slot
-            users[np.uint64(slot)] = repeats[np.uint64(slot)] = 0
-        for task in range(routes.tasks):
-            begin, end = task_blocks(blocks, task, routes.tasks)
-            for slot in range(begin * layout.slots, end * layout.slots):
-                first = targets[np.uint64(slot)] = first_slots[rows[np.uint64(slot)]]
-                users[first] |= 1 << task
-                repeats[first] = first != slot
+            numbers[np.uint64(slot)] = 0
+        # Shared rows are numbered from 1. No loop branches, since that would be mispredicted.
         count = 0
+        for slot in range(step_slots):
+            row = rows[np.uint64(slot)]
+            first = targets[np.uint64(slot)] = first_slots[row]
+            is_new = (first != slot) & (numbers[first] == 0)
+            shared[np.uint64(count + 1)], users[np.uint64(count + 1)] = row, 0
+            count += is_new
+            numbers[first] += count * is_new
+        routes.shared_counts[step] = count
         for task in range(routes.tasks):
-            begin, end = task_blocks(blocks, task, routes.tasks)
-            before_sums = routes.table_rows + task * room - 1
+            begin, end = task_blocks(routes.blocks, task, routes.tasks)
+            sums = routes.table_rows + task * room
             for slot in range(begin * layout.slots, end * layout.slots):
                 at = np.uint64(slot)
-                # Written always: a branch would be mispredicted.
-                routes.shared[step, np.uint64(count)] = rows[at]
-                routes.users[step, np.uint64(count)] = users[at]
-                count += repeats[at]
-                repeats[at] *= count  # From here on, the number of the row's sum, from 1.
-                number = repeats[targets[at]]
-                targets[at] = rows[at] + (number > 0) * (before_sums + number - rows[at])
-        routes.shared_counts[step] = count
+                number = numbers[targets[at]]
+                users[number] |= 1 << task
+                targets[at] = rows[at] + (number > 0) * (sums + number - rows[at])

@@ -75,7 +75,7 @@ class KernelStepper:
         )
         self._turns = _loop_turns(self._layout)
         table_rows, step_slots = len(plan.damping), shape.blocks * self._layout.slots
-        room = min(step_slots // 2, table_rows) + 1
+        room = min(step_slots // 2, table_rows) + 2
         self._routes = Routes(
             rows=np.empty((shape.steps, step_slots), np.uint32),
             targets=np.empty((shape.steps, step_slots), np.uint32),
@@ -84,9 +84,10 @@ class KernelStepper:
             shared_counts=np.empty(shape.steps, np.int64),
             table_rows=table_rows,
             tasks=self._threads,
+            blocks=shape.blocks,
         )
         self._planning = [
-            (np.empty(table_rows, np.uint32), np.empty((2, step_slots), np.int64))
+            (np.empty(table_rows, np.uint32), np.empty(step_slots, np.uint32))
             for _ in range(self._threads)
         ]
         self._scratch = [(self._new_scratch(), np.empty(room, np.uint32)) for _ in self._planning]
@@ -105,7 +106,9 @@ class KernelStepper:
         return Sampled(stream, np.array(self._rate_at(steps), np.float32))
 
     def advance(self, state: np.ndarray, batch: Sampled) -> tuple[np.ndarray, np.ndarray]:
-        shape, threads, layout, routes = self._plan.shape, self._threads, self._layout, self._routes
+        shape, threads, layout = self._plan.shape, self._threads, self._layout
+        has_tokens = batch.stream.lines[shape.window :: shape.steps * BLOCK_LENGTH] >= 0
+        routes = self._routes._replace(blocks=int(has_tokens.sum()))
         work = Work(
             state, self._plan.damping, batch.stream, routes, self._turns, batch.rates,
             losses=np.zeros((shape.steps, math.ceil(shape.blocks / LOSS_STRIDE), 2)),

@@ -62,7 +62,7 @@ def _list_lines(work: Work, scratch: Scratch, step: int, first: int, end: int) -
 def _train_blocks(work: Work, layout: Layout, scratch: Scratch, step: int, task: int) -> None:
     slots, steps, rate = layout.slots, len(work.rates), work.rates[step]
     rows, targets = work.routes.rows[step], work.routes.targets[step]
-    first, end = task_blocks(len(rows) // slots, task, work.routes.tasks)
+    first, end = task_blocks(work.routes.blocks, task, work.routes.tasks)
     for block in range(first, end):
         for slot in range(slots):
             row = rows[np.uint64(block * slots + slot)]
@@ -71,6 +71,9 @@ def _train_blocks(work: Work, layout: Layout, scratch: Scratch, step: int, task:
         ahead = min(block + 1, end - 1) * slots
         read_pace, write_pace = _list_lines(work, scratch, step, ahead, ahead + slots)
         start = (block * steps + step) * BLOCK_LENGTH
+        for offset in range(0, BLOCK_LENGTH + 2 * layout.window + LINE, LINE):
+            prefetch(work.stream.lines, start + steps * BLOCK_LENGTH + offset)
+        prefetch(work.stream.draws, start + steps * BLOCK_LENGTH)
         train_block(
             work.memory, rows[block * slots :], targets[block * slots :], work.stream, start,
             layout, scratch, read_pace, write_pace,
@@ -101,7 +104,7 @@ def _apply_sums(work: Work, d_model: int, owned: np.ndarray, step: int, task: in
     routes, memory, room = work.routes, work.memory, work.routes.shared.shape[1]
     shared, users = routes.shared[step], routes.users[step]
     count = turn = 0
-    for number in range(routes.shared_counts[step]):
+    for number in range(1, routes.shared_counts[step] + 1):
         # The tasks take turns, and a row goes to the next one that has it in its cache.
         turn = turn + 1 if turn + 1 < routes.tasks else 0
         later = users[np.uint64(number)] >> turn << turn
