@@ -71,7 +71,7 @@ def test_links_lead_somewhere_and_commands_parse(page, monkeypatch):
         assert path.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", path.read_text("utf-8"))
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[.,]", "", h.lower()).replace(" ", "-") for h in headings]
     for code in (code for language, code in blocks(page) if language == "sh"):
         for program, *arguments in (shlex.split(line, comments=True) for line in commands(code)):
             if program == "tokenembed" and "--help" not in arguments:

@@ -64,7 +64,7 @@ def test_a_glove_block_has_the_loss_of_its_pairs():
     assert (loss, weight) == pytest.approx((weights @ errors**2 / 2, weights.sum()), rel=1e-5)
 
 
-@pytest.mark.parametrize("model, epochs", [("fasttext", None), ("glove", 30)])
+@pytest.mark.parametrize("model, epochs", [("fasttext", 5), ("glove", 30)])
 def test_they_learn(model, epochs):
     vectors = te.train("demo:en", te.TrainConfig(model=model, d_model=32, epochs=epochs))
     assert "queen" in dict(vectors.analogy("king - man + woman", top_k=3))

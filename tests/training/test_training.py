@@ -8,6 +8,9 @@ import pytest
 from gensim.models import Word2Vec
 
 import tokenembed as te
+from experiments.benchmarks.odd_corpora import score
+from experiments.benchmarks.odd_texts import baskets, user_item
+from tokenembed.data.shape import CorpusShape
 from tokenembed.errors import DivergenceError, TokenembedError, UsageError
 from tokenembed.models.catalog import model_of
 from tokenembed.text.splitters import split_words
@@ -113,11 +116,28 @@ def test_the_default_rate_bears_repeated_words(zipf_lines, changes):
     ],
     ids=str,
 )
-def test_the_defaults_for_a_large_corpus(changes, step_tokens, rate):
-    config = te.TrainConfig(**{"platform": "cpu"} | changes)
-    data = SimpleNamespace(**vars(config), counts=np.array([17e6]), vocabulary=[], warm=None)
+def test_the_defaults_for_a_large_corpus(changes, step_tokens, rate, monkeypatch):
+    prose = CorpusShape(window=5, pairs=6, repeats=1.1)
+    monkeypatch.setattr("tokenembed.models.word2vec.model.measure_shape", lambda *_: prose)
+    config, counts = te.TrainConfig(**{"platform": "cpu"} | changes), np.array([17e6, 1, 1])
+    corpus = SimpleNamespace(counts=counts)
+    data = SimpleNamespace(**vars(config), corpus=corpus, counts=counts, vocabulary=[], warm=None)
     model = model_of(config).with_defaults(data)
     assert (model.step_tokens, model.learning_rate) == (step_tokens, rate)
+
+
+def test_a_window_wider_than_every_line_is_the_longest_line(zipf_lines):
+    exact, wide = (trained(zipf_lines[:1000], window=window) for window in (20, 1000))
+    assert (wide.matrix == exact.matrix).all()
+
+
+@pytest.mark.parametrize(
+    "corpus, model, least", [(user_item, "cbow", 0.9), (baskets, "fasttext", 0.8)]
+)
+def test_the_defaults_hold_on_ids(corpus, model, least):
+    text = corpus(None)
+    vectors = te.train(text.lines, te.TrainConfig(model=model, d_model=32, platform="cpu"))
+    assert score(text, vectors) > least
 
 
 def test_two_replicas_repeat_and_come_near_one_table(small_corpus):

@@ -29,8 +29,8 @@ class Rounds:
         segment_length: int = SEGMENT_LENGTH,
     ) -> None:
         self._corpus, self._epochs, self._seed = corpus, epochs, seed
-        self._segment_length = min(segment_length, corpus.length)
-        self._segment_count = math.ceil(corpus.length / self._segment_length)
+        self.segment_length = min(segment_length, corpus.length)
+        self._segment_count = math.ceil(corpus.length / self.segment_length)
         self.per_epoch = min(math.ceil(corpus.length / round_length), self._segment_count)
         self._epoch = functools.lru_cache(2)(self._shuffled_epoch)
 
@@ -39,21 +39,21 @@ class Rounds:
 
     def read(self, number: int) -> Round:
         most = math.ceil(self._segment_count / self.per_epoch)
-        ids = np.full((most, self._segment_length + 1), LINE_BREAK, np.int32)
+        ids = np.full((most, self.segment_length + 1), LINE_BREAK, np.int32)
         with open(self._corpus.ids_path, "rb", buffering=0) as stream:  # A map would stay resident.
             for row, segment in zip(ids, self._segments(number).tolist(), strict=False):
-                stream.seek(4 * segment * self._segment_length)
+                stream.seek(4 * segment * self.segment_length)
                 stream.readinto(row[:-1].data)
-                self._corpus.hide(row[:-1], segment * self._segment_length)
+                self._corpus.hide(row[:-1], segment * self.segment_length)
         return Round(ids.ravel(), np.random.SeedSequence([self._seed, 1, number]).generate_state(4))
 
     def capacity(self, keep: np.ndarray, pool: Executor) -> int:
         """Room for the tokens that subsampling keeps in any round: its mean and 6 deviations."""
-        chance, size = np.append(keep, 0), 64 * self._segment_length
+        chance, size = np.append(keep, 0), 64 * self.segment_length
 
         def of_segments(start: int) -> np.ndarray:
             chances = chance.take(self._corpus.ids_at(start, size).view(np.uint32), mode="clip")
-            return np.add.reduceat(chances, np.arange(0, len(chances), self._segment_length))
+            return np.add.reduceat(chances, np.arange(0, len(chances), self.segment_length))
 
         expected = np.concatenate(list(pool.map(of_segments, range(0, self._corpus.length, size))))
         most = max(expected[self._segments(number)].sum() for number in range(len(self)))

@@ -13,6 +13,8 @@ from scipy import sparse
 
 from tokenembed.text.ngrams import NgramScheme, ngram_buckets
 
+_COMMON_STIFFNESS = 4
+
 
 class Spreading(NamedTuple):
     """A word moves by `own` times its change, plus `share` times the steps of its shared n-grams.
@@ -49,6 +51,8 @@ def link_ngrams(
     words, all_buckets = ngram_buckets(tokens, scheme)
     buckets, ngrams = np.unique(all_buckets, return_inverse=True)
     loads = np.bincount(ngrams, saturation[words])
+    # A prefix of most tokens, as IDs have, moves them all one way, which is far stiffer.
+    loads += _COMMON_STIFFNESS * (loads - 1).clip(0) * loads / max(saturation.sum(), 1)
     gain = (1 / np.maximum(loads, 1 / top_gain)).astype(np.float32)
     is_shared = np.bincount(ngrams) > 1
     is_link = is_shared[ngrams]

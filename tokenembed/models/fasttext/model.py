@@ -54,9 +54,11 @@ class FastText(SkipGram):
 
     def batches(self, data: TrainingData, round_length: float | None = None) -> LinkedBatches:
         size = len(data.vocabulary)
-        # Endings such as "est" are damped, and move once a round. In a short run the words' own rows
-        # would learn everything first. So there the rounds are shorter, and those rows slower.
-        share = 1 if data.warm else min(data.counts.sum() * data.epochs / _LONG_RUN, 1)
+        # Endings such as "est" are damped, and move once a round. In a short run, the words' own
+        # rows would learn everything first. So there the rounds are shorter, and those rows slower.
+        share = min(data.counts.sum() * data.epochs / _LONG_RUN, 1)
+        if data.warm or 2 * sum(map(str.isalpha, data.vocabulary.tokens)) < size:
+            share = 1  # The endings are known already, or the tokens are IDs, which have none.
         longest = max(_ROUND_LENGTH, _IDS_PER_WORD * size) * share**2
         blocks = super().batches(data, min(longest, data.corpus.length / _MIN_ROUNDS_PER_EPOCH))
         speed = 1.0  # Other optimizers are taken to remove a word's whole error when they meet it.

@@ -51,6 +51,7 @@ def block_batches(
     shape = BlockShape(steps, blocks, window, model.shared_negatives, model.context_weighting)
     step_tokens = min(blocks * BLOCK_LENGTH, kept.sum())
     seen, drawn = step_tokens * kept / kept.sum(), step_tokens * noise
+    crowding = max(rounds.segment_length / (steps * BLOCK_LENGTH), 1)
 
     def to_examples(read: Round, constants: dict[str, SamplingTables]) -> Any:
         from tokenembed.data.device_blocks import sample_blocks
@@ -63,7 +64,7 @@ def block_batches(
         steps=steps,
         to_examples=to_examples,
         constants={"sampling": sampling.sampling_tables(keep, noise)},
-        damping=_damping(model, data, pairs, keep, seen, drawn),
+        damping=_damping(model, data, pairs, crowding, keep, seen, drawn),
         shape=shape,
         kept=kept,
     )
@@ -79,10 +80,13 @@ def _rounds(data: TrainingData, step_tokens: int, round_length: float | None) ->
 
 
 def _damping(
-    model: "Word2Vec", data: TrainingData, pairs: float,
+    model: "Word2Vec", data: TrainingData, pairs: float, crowding: float,
     keep: np.ndarray, seen: np.ndarray, drawn: np.ndarray,
 ) -> dict[str, Damping]:  # fmt: skip
-    """`seen` and `drawn` are how often a step has a token as a centre, and as one negative."""
+    """`seen` and `drawn` are how often a step has a token as a centre, and as one negative.
+
+    `crowding` is how many blocks of one segment a step has.
+    """
     negatives = model.negatives
     if model.is_cbow:
         # As in word2vec.c, each context gets its mean's whole gradient, not its share of it.
@@ -91,7 +95,9 @@ def _damping(
         gains, masses = (1, 1), [2 * seen * pairs, (seen + drawn * negatives / 5) * pairs]
     # A rare token is hardly damped. If one passage repeats it, its summed step would explode.
     copies = burst_sizes(data.corpus, keep, BLOCK_LENGTH, data.pool, data.threads) - _HARMLESS_BURST
-    masses[0] = np.maximum(masses[0], _BURST_CURVATURE * pairs * (1 + negatives) * copies)
+    masses[0] = np.maximum(
+        masses[0], _BURST_CURVATURE * pairs * (1 + negatives) * copies * crowding
+    )
     return {
         table: Damping(
             np.full(len(mass), gain, np.float32), mass.astype(np.float32) * model.damping
