@@ -9,6 +9,8 @@ from tokenembed.data.rounds import Round
 from tokenembed.data.sampling import SamplingTables
 from tokenembed.jit import compiled, helper
 
+_AT_ONCE = 1024
+
 
 class Stream(NamedTuple):
     """The kept tokens, with a window of padding at each end, where `lines` is -1."""
@@ -27,7 +29,7 @@ def sample_stream(data: Round, chances: SamplingTables, shape: BlockShape, is_cb
         noise=np.empty(shape.steps * shape.blocks * shape.shared_negatives, np.int32),
         draws=np.empty(shape.centers if is_cbow else 0, np.float32),
     )
-    _sample(*data, *chances, shape.window, *stream)
+    _sample(*data, *chances, shape.window, *stream, np.empty((2, _AT_ONCE), np.uint32))
     return stream
 
 
@@ -39,23 +41,36 @@ def _random_bits(key: np.uint32, counter: int) -> np.uint32:
     return np.uint32(bits ^ bits >> 16)
 
 
+@helper
+def _draw(bits: np.ndarray, key: np.uint32, start: int) -> None:
+    """In a loop of its own, the hash runs on whole registers."""
+    for i in range(len(bits)):
+        bits[i] = _random_bits(key, start + i)
+
+
 @compiled
 def _sample(
     ids: np.ndarray, keys: np.ndarray,
     keep: np.ndarray, accept: np.ndarray, alias: np.ndarray, window: int,
-    tokens: np.ndarray, lines: np.ndarray, noise: np.ndarray, draws: np.ndarray,
+    tokens: np.ndarray, lines: np.ndarray, noise: np.ndarray, draws: np.ndarray, bits: np.ndarray,
 ) -> None:  # fmt: skip
     vocab_size = np.uint32(len(accept))
-    kept, line = window, 0
-    for i in range(len(ids)):
-        line += ids[i] < 0
-        tokens[kept], lines[kept] = ids[i], line  # Written always: a branch would be mispredicted.
-        is_kept = _random_bits(keys[0], i) >> 1 < keep[min(np.uint32(ids[i]), vocab_size)]
-        kept += is_kept & (kept < len(tokens) - window)
+    kept, line, full = np.uint64(window), 0, np.uint64(len(tokens) - window)
+    for start in range(0, len(ids), _AT_ONCE):
+        _draw(bits[0], keys[0], start)
+        for i, token in enumerate(ids[start : start + _AT_ONCE]):
+            line += token < 0
+            tokens[kept], lines[kept] = token, line  # Always: a branch would be mispredicted.
+            is_kept = bits[0, np.uint64(i)] >> 1 < keep[min(np.uint32(token), vocab_size)]
+            kept += np.uint64(is_kept & (kept < full))
     tokens[kept], lines[kept] = 0, -1
-    for i in range(len(noise)):
-        token = _random_bits(keys[1], i) % vocab_size
-        is_accepted = _random_bits(keys[2], i) >> 1 < accept[token]
-        noise[i] = alias[token] + is_accepted * (np.int64(token) - alias[token])
+    for start in range(0, len(noise), _AT_ONCE):
+        _draw(bits[0], keys[1], start)
+        _draw(bits[1], keys[2], start)
+        part = noise[start : start + _AT_ONCE]
+        for i in range(len(part)):
+            drawn = np.uint32(bits[0, i] % vocab_size)
+            is_accepted = bits[1, i] >> 1 < accept[drawn]
+            part[i] = alias[drawn] + is_accepted * (np.int64(drawn) - alias[drawn])
     for i in range(len(draws)):
         draws[i] = (_random_bits(keys[3], i) >> 8) / 2**24

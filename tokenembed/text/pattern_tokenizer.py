@@ -83,18 +83,22 @@ class PatternTokenizer(Tokenizer):
             pieces = scanner.scan(*scanner.padded([text]), pattern, line_breaks=True)
             return piece_table.with_keys(pieces)
 
+        scan("")  # Builds the scanner's table once, not once on each thread.
         table = piece_table.PieceTable()
         invisible: list[int] = []  # The numbers of pieces that have no visible character.
         for pieces in map_in_threads(scan, chunks, threads):
             known = table.size
             numbers = table.add(pieces)
-            new_tokens = table.strings(known)
+            text = table.spaced(known)  # No piece has a space, and no rule reaches across one.
             if self.ignores_invisible:
-                new_tokens = list(map(splitters.without_invisible, new_tokens))
-                invisible += [i for i, token in enumerate(new_tokens, known) if not token]
-                numbers = numbers[~np.isin(numbers, invisible)] if invisible else numbers
+                text = splitters.without_invisible(text)
             if self.unit != "char":
-                new_tokens = [splitters.normalize_token(t, self.lowercase) for t in new_tokens]
+                text = splitters.normalize_token(text, self.lowercase)
+            new_tokens = text.split(" ")[:-1]
+            if not all(new_tokens):
+                invisible += [i for i, token in enumerate(new_tokens, known) if not token]
+            if invisible:
+                numbers = numbers[~np.isin(numbers, invisible)]
             yield NumberedChunk(numbers, new_tokens)
 
     @property

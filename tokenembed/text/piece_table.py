@@ -1,6 +1,5 @@
 """A compiled hash table that numbers distinct pieces of text in order of appearance."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,10 +60,11 @@ class PieceTable:
     def pieces(self) -> Pieces:
         return Pieces(self._data, self._offsets[: self.size], self._offsets[1 : self.size + 1])
 
-    def strings(self, first: int = 0) -> list[str]:
+    def spaced(self, first: int) -> str:
+        """The pieces from `first` on, with a space after each."""
         offsets = self._offsets[first : self.size + 1]
-        data = self._data[offsets[0] : offsets[-1]].tobytes()
-        return [data[a:b].decode() for a, b in pairwise((offsets - offsets[0]).tolist())]
+        data = self._data[offsets[0] : offsets[-1]]
+        return np.insert(data, offsets[1:] - offsets[0], ord(" ")).tobytes().decode()
 
     def _grow(self) -> None:
         if self.size > MAX_DISTINCT_PIECES:
