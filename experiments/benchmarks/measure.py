@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -33,9 +34,9 @@ def measure(*arguments: object) -> Measurement:
     return Measurement(seconds, megabytes, json.loads(printed.splitlines()[-1]))
 
 
-def tokenembed(*arguments: object) -> Measurement:
+def tokenembed(*arguments: object, checkout: Path = ROOT) -> Measurement:
     """A whole command of ours, start-up included."""
-    return measure(ROOT / "launch.py", *arguments, "--json")
+    return measure(checkout / "launch.py", *arguments, "--json")
 
 
 def task(name: str, **arguments: Any) -> Measurement:
@@ -44,12 +45,14 @@ def task(name: str, **arguments: Any) -> Measurement:
 
 
 def scores(vectors: Path, benchmarks: str) -> dict[str, float]:
+    """Each set's score. `grammar` is that of Google's nine sections on grammar."""
     found = tokenembed("evaluate", f"--vectors={vectors}", f"--benchmarks={benchmarks}").result
-    return {
-        score["benchmark"]: score["value"]
-        for score in found["scores"]
-        if score["section"] is None and score["metric"] != "3CosMul"
-    }
+    usual = [score for score in found["scores"] if score["metric"] != "3CosMul" and score["scored"]]
+    totals = {score["benchmark"]: score["value"] for score in usual if score["section"] is None}
+    if grammar := [score for score in usual if (score["section"] or "").startswith("gram")]:
+        values, questions = ([score[key] for score in grammar] for key in ("value", "scored"))
+        totals["grammar"] = statistics.fmean(values, questions)
+    return totals
 
 
 def print_row(*cells: object) -> None:

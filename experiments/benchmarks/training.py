@@ -6,9 +6,11 @@ With --tokenizer=sudachi, a peer's time includes SudachiPy's. fastText's and Glo
 be on the PATH.
 """
 
+import collections
+import statistics
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from absl import app, flags
 
@@ -45,6 +47,12 @@ OURS = {
     "cbow_large_steps": (["--model=cbow", "--step_tokens=16384"], "gensim_cbow_tuned"),
     "fasttext_large_steps": (["--model=fasttext", "--step_tokens=65536"], "fasttext_program"),
     "eight_devices": (["--devices=8", "--platform=cpu", "--step_tokens=8192"], "gensim"),
+    "nodamping": (["--nodamping"], "gensim"),
+    "nocenter": (["--nocenter"], "gensim"),
+    "small_start": (["--init_scale=0.005"], "gensim"),
+    "noise_by_count": (["--noise_exponent=1"], "gensim"),
+    "uniform_window": (["--context_weighting=uniform"], "gensim"),
+    "word2vec_c": ([f"--flagfile={ROOT}/experiments/configs/word2vec_c.flags"], "gensim"),
 }
 
 CORPUS = flags.DEFINE_string("corpus", None, "Raw text.", required=True)
@@ -56,49 +64,75 @@ CASES = flags.DEFINE_list(
     "gensim,gensim_tuned,skipgram,gensim_cbow,gensim_cbow_tuned,cbow",
     f"In order, among: {', '.join([*PEERS, *OURS])}.",
 )
+SEEDS = flags.DEFINE_integer(
+    "seeds", 1, "Runs of each of our cases, in turns. A row has their median time and mean scores."
+)
+BEFORE = flags.DEFINE_string("before", None, "An older checkout, which runs our cases in turn.")
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: int
+    scores: dict[str, float]
+
+
+def run_peer(case: str, split: Path, splitting_seconds: float) -> Run:
+    (name, settings), output = PEERS[case], split.with_name(case)
+    run = task(name, corpus=split, output=output, **{"epochs": EPOCHS.value} | settings)
+    seconds = splitting_seconds + run.result["seconds"]
+    return Run(seconds, run.megabytes, scores(output, BENCHMARKS.value))
+
+
+def run_ours(case: str, seed: int, checkout: Path) -> Run:
+    with tempfile.TemporaryDirectory() as folder:
+        run = tokenembed(
+            f"--corpus={CORPUS.value}", f"--tokenizer={TOKENIZER.value}", f"--seed={seed}",
+            f"--epochs={EPOCHS.value}", *OURS[case][0], f"--output_dir={folder}", checkout=checkout,
+        )  # fmt: skip
+        return Run(run.seconds, run.megabytes, scores(Path(folder), BENCHMARKS.value))
+
+
+def warm_up(checkout: Path) -> None:
+    """Numba compiles once for each installation: that is not part of a run."""
+    for model in ("fasttext", "glove"):
+        with tempfile.TemporaryDirectory() as folder:
+            tiny = ["--corpus=demo:en,demo:en,demo:en", "--epochs=1", f"--model={model}"]
+            tokenembed(*tiny, f"--output_dir={folder}", checkout=checkout)
 
 
 def main(argv: list[str]) -> None:
     if unknown := set(CASES.value) - {*PEERS, *OURS}:
         raise app.UsageError(f"Unknown cases: {', '.join(unknown)}.")
+    checkouts = ({" before": Path(BEFORE.value)} if BEFORE.value else {}) | {"": ROOT}
+    for checkout in checkouts.values():
+        warm_up(checkout)
     seconds: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
-        split, reading = (
-            Path(folder, "split.txt"),
-            [f"--corpus={CORPUS.value}", f"--tokenizer={TOKENIZER.value}"],
-        )
-        splitting = 0.0
+        split, splitting = Path(folder, "split.txt"), 0.0
         if set(CASES.value) & set(PEERS):
             done = task(
                 "split_corpus", corpus=CORPUS.value, output=split, tokenizer=TOKENIZER.value
             )
             splitting = done.result["seconds"] if TOKENIZER.value == "sudachi" else 0.0
-        # Numba compiles once for each installation: that is not part of a run.
-        for model in ("fasttext", "glove"):
-            warm_up = ["--corpus=demo:en,demo:en,demo:en", "--epochs=1", f"--model={model}"]
-            tokenembed(*warm_up, f"--output_dir={folder}/warm-{model}")
         for case in CASES.value:
-            output, speedup = Path(folder, f"{case}-{len(seconds)}"), ""
+            runs: dict[str, list[Run]] = collections.defaultdict(list)
             if case in PEERS:
-                name, settings = PEERS[case]
-                run = task(name, corpus=split, output=output, **{"epochs": EPOCHS.value} | settings)
-                elapsed = splitting + run.result["seconds"]
-            else:
-                own_flags, peer = OURS[case]
-                run = tokenembed(
-                    *reading,
-                    f"--epochs={EPOCHS.value}",
-                    *own_flags,
-                    f"--output_dir={output}",
-                    "--overwrite",
-                )
-                elapsed = run.seconds
-                speedup = f"{seconds[peer] / elapsed:.1f} × {peer}" if peer in seconds else ""
-            found = scores(output, BENCHMARKS.value)
-            if not seconds:
-                print_header("Case", "Seconds", "Speed", "Peak MB", *found)
-            seconds[case] = elapsed
-            print_row(case, f"{elapsed:.1f}", speedup, run.megabytes, *found.values())
+                runs[case].append(run_peer(case, split, splitting))
+            for seed in range(SEEDS.value if case in OURS else 0):
+                for suffix, checkout in checkouts.items():
+                    runs[case + suffix].append(run_ours(case, seed, checkout))
+            for row, of_row in runs.items():
+                times, megabytes, found = zip(*of_row, strict=True)
+                if not seconds:
+                    print_header("Case", "Seconds", "Range", "Speed", "Peak MB", *found[0])
+                seconds[row] = statistics.median(times)
+                rivals = [OURS[case][1], f"{row} before"] if case in OURS else []
+                speeds = (f"{seconds[r] / seconds[row]:.2f} × {r}" for r in rivals if r in seconds)
+                print_row(
+                    row, f"{seconds[row]:.1f}", f"{min(times):.1f}–{max(times):.1f}",
+                    ", ".join(speeds), max(megabytes),
+                    *(statistics.fmean(run[name] for run in found) for name in found[0]),
+                )  # fmt: skip
 
 
 if __name__ == "__main__":
