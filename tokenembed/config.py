@@ -28,7 +28,9 @@ MODELS = {
 OWN_MODEL = re.compile(r"(?s)(?P<file>.+\.py):(?P<name>\w+)")
 SPACED_KINDS = ("word", "space")  # Their tokens stand between spaces.
 BPE_KINDS = ("bpe", "byte_bpe")
-TOKENIZER_KINDS = (*SPACED_KINDS, "char", "sudachi", *BPE_KINDS)
+SUBWORD_KINDS = (*BPE_KINDS, "unigram", "wordpiece")
+TOKENIZER_KINDS = (*SPACED_KINDS, "char", "sudachi", *SUBWORD_KINDS)
+SUDACHI_DICTIONARIES = ("small", "core", "full")
 SUDACHI_MODES = ("A", "B", "C")
 SUDACHI_FORMS = ("surface", "normalized", "dictionary")
 
@@ -78,29 +80,19 @@ class ReadConfig(EncodingConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TokenizerConfig(Options):
-    """How text becomes tokens."""
+class SplitConfig(Options):
+    """How a tokenizer that learns nothing splits text."""
 
     tokenizer: str = option(
         "word", f"{', '.join(TOKENIZER_KINDS)}, or a tokenizer file.", is_object=_is_a("Tokenizer")
     )
     lowercase: bool | None = option(None, "Fold letter case. By default, only `word` does.")
-    vocab_size: int | None = option(
-        None, "Most tokens to keep. By default no cap, and 32,000 for BPE.", within=(1, 10**8)
-    )
-    special_tokens: str = option(
-        "",
-        "Tokens to reserve in a BPE vocabulary, between commas.",
-        used_with=("tokenizer", *BPE_KINDS),
-    )
-    unknown_token: str | None = option(None, "The token for what a tokenizer has never seen.")
-    bpe_split: str | None = option(
+    normalization: str | None = option(
         None,
-        "The pieces that BPE merges within: `space` drops whitespace (the default for bpe), "
-        "`gpt2` keeps it (the default for byte_bpe).",
-        choices=("space", "gpt2"),
-        used_with=("tokenizer", *BPE_KINDS),
+        "`nfkc` also unifies widths, as of ﾃﾚﾋﾞ and ＤＶＤ. By default nfc, and none for byte_bpe.",
+        choices=("nfc", "nfkc"),
     )
+    stop_words: str | None = option(None, "A UTF-8 file of words to leave out, one on each line.")
     sudachi_mode: str = option(
         "C",
         "Sudachi's units, from short to long.",
@@ -113,6 +105,40 @@ class TokenizerConfig(Options):
         choices=SUDACHI_FORMS,
         used_with=("tokenizer", "sudachi"),
     )
+    sudachi_dictionary: str = option(
+        "core",
+        "Sudachi's dictionary. The other two must be installed.",
+        choices=SUDACHI_DICTIONARIES,
+        used_with=("tokenizer", "sudachi"),
+    )
+    keep_pos: str = option(
+        "", "Sudachi keeps only these parts of speech, as in 名詞,動詞 or 名詞-固有名詞."
+    )
+    user_dictionary: str | None = option(
+        None, "Words for Sudachi to keep whole: a UTF-8 list, or its own CSV or compiled file."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerConfig(SplitConfig):
+    """How text becomes tokens."""
+
+    vocab_size: int | None = option(
+        None, "Most tokens to keep. By default no cap, and 32,000 subwords.", within=(1, 10**8)
+    )
+    special_tokens: str = option(
+        "",
+        "Tokens to reserve in a subword vocabulary, between commas.",
+        used_with=("tokenizer", *SUBWORD_KINDS),
+    )
+    unknown_token: str | None = option(None, "The token for what a tokenizer has never seen.")
+    bpe_split: str | None = option(
+        None,
+        "The pieces that BPE merges within: `space` drops whitespace (the default for bpe), "
+        "`gpt2` keeps it (the default for byte_bpe).",
+        choices=("space", "gpt2"),
+        used_with=("tokenizer", *BPE_KINDS),
+    )
     phrases: bool = option(False, "Join collocations into one token, as in new_york.")
     phrase_threshold: float = option(
         0.6,
@@ -124,6 +150,17 @@ class TokenizerConfig(Options):
         20,
         "With --phrases, rarer pairs stay apart.",
         within=(1, math.inf),
+        used_with=("phrases", "true"),
+    )
+    phrase_words: int = option(
+        2,
+        "With --phrases, the most words in one, not counting --connecting_words.",
+        within=(2, 8),
+        used_with=("phrases", "true"),
+    )
+    connecting_words: str = option(
+        "",
+        "With --phrases, words that may stand inside one for free, as of,the for isle_of_skye.",
         used_with=("phrases", "true"),
     )
     threads: int | None = option(

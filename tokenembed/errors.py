@@ -3,6 +3,8 @@
 import difflib
 import importlib
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -64,10 +66,23 @@ class MissingExtraError(TokenembedError):
 
 
 def did_you_mean(typed: str, known: Iterable[str], prefix: str = "") -> str:
-    """A sentence to append to an error, or nothing if no known name is close."""
-    similar_length = [name for name in known if abs(len(name) - len(typed)) <= 3]
-    close = difflib.get_close_matches(typed, similar_length, n=3, cutoff=0.7)
+    """A sentence to append to an error, or nothing if no known name is close.
+
+    >>> did_you_mean("ｄｖｄ", ["DVD", "CD"])
+    " Did you mean 'DVD'?"
+    """
+    wanted, spellings = _folded(typed), defaultdict(list)
+    for name in known:
+        if abs(len(folded := _folded(name)) - len(wanted)) <= 3:
+            spellings[folded].append(name)
+    matches = difflib.get_close_matches(wanted, spellings, n=3, cutoff=0.7)
+    close = (spellings.get(wanted) or [name for match in matches for name in spellings[match]])[:3]
     return f" Did you mean {' or '.join(repr(prefix + name) for name in close)}?" if close else ""
+
+
+def _folded(name: str) -> str:
+    """Without letter case and width."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

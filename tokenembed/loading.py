@@ -1,10 +1,17 @@
 """Opening any kind of model."""
 
+import dataclasses
+
+from tokenembed.config import SplitConfig
 from tokenembed.contextual.model import ContextualEmbeddings
+from tokenembed.errors import UsageError
 from tokenembed.files import PathLike
 from tokenembed.formats.encoder_shape import KEY
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.formats.vector_files import read_vectors
+from tokenembed.reporting import logger
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.tokenizing import choosing
 from tokenembed.vectors.embeddings import Embeddings, from_stored
 
 
@@ -12,7 +19,13 @@ def as_embeddings(stored: StoredVectors) -> Embeddings:
     return from_stored(ContextualEmbeddings if KEY in stored.info else Embeddings, stored)
 
 
-def load(path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig") -> Embeddings:
+def load(
+    path: PathLike,
+    limit: int | None = None,
+    encoding: str = "utf-8-sig",
+    *,
+    tokenizer: Tokenizer | SplitConfig | PathLike | None = None,
+) -> Embeddings:
     """Opens a model folder, a vector file, a pretrained model's folder, or `hf:OWNER/MODEL`.
 
     It runs no stored code, also for a model of your own.
@@ -20,5 +33,32 @@ def load(path: PathLike, limit: int | None = None, encoding: str = "utf-8-sig") 
     Args:
         limit: Keep only this many of the first rows, as static vectors.
         encoding: Of the tokens in a vector file.
+        tokenizer: How to split texts for a vector file: a kind such as `sudachi`, a file, a
+            `Tokenizer` or a `TokenizerConfig`.
     """
-    return as_embeddings(read_vectors(path, limit, encoding))
+    if tokenizer is not None and not isinstance(tokenizer, SplitConfig):
+        tokenizer = SplitConfig(tokenizer=tokenizer)  # type: ignore[arg-type]
+    if tokenizer is not None:
+        choosing.tokenizer_kind(tokenizer)  # A mistake is refused before the long read.
+    stored = read_vectors(path, limit, encoding)
+    if tokenizer is not None:
+        stored.tokenizer = _tokenizer_for(stored, str(path), tokenizer)
+    return as_embeddings(stored)
+
+
+def _tokenizer_for(vectors: StoredVectors, name: str, config: SplitConfig) -> Tokenizer:
+    if own := vectors.tokenizer:
+        if own.splits_words or KEY in vectors.info:
+            raise UsageError(f"{name} works only with its own tokenizer. Drop --tokenizer.")
+        logger.info(f"Splitting text as you ask, not with the {own.kind} tokenizer of {name}.")
+    if config.lowercase is None and choosing.tokenizer_kind(config):
+        # In a Japanese file, few tokens have a letter case at all.
+        with_case = [token for token in vectors.tokens if token.lower() != token.upper()]
+        config = dataclasses.replace(config, lowercase=not choosing.is_cased(with_case))
+    tokenizer = choosing.ready_tokenizer(config)
+    if tokenizer is None or getattr(config, "phrases", False):
+        raise UsageError(
+            "Subwords and phrases must be learned first. Pass the file that was made with these "
+            "vectors as --tokenizer."
+        )
+    return choosing.with_tokens(tokenizer, vectors.tokens)

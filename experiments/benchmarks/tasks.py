@@ -109,7 +109,29 @@ def train_bpe(library: str, corpus: str, output: str, vocab_size: int) -> Result
     return {"seconds": seconds}
 
 
+def train_subwords(library: str, corpus: str, output: str, vocab_size: int) -> Result:
+    """SentencePiece's Unigram or Hugging Face's WordPiece, with their stock settings."""
+    if library == "sentencepiece":
+        import sentencepiece
+
+        with open(output, "wb") as stream:
+            sentencepiece.SentencePieceTrainer.train(
+                input=corpus, model_writer=stream, vocab_size=vocab_size, minloglevel=2
+            )
+        return {}
+    from tokenizers import BertWordPieceTokenizer
+
+    tokenizer = BertWordPieceTokenizer(lowercase=False)
+    tokenizer.train([corpus], vocab_size, show_progress=False)
+    tokenizer.save(output)
+    return {}
+
+
 def _encoder(library: str, path: str) -> Callable[[list[str]], Any]:
+    if library == "sentencepiece":
+        import sentencepiece
+
+        return sentencepiece.SentencePieceProcessor(model_file=path).encode
     if library == "tokenizers":
         from tokenizers import Tokenizer
 
@@ -118,7 +140,9 @@ def _encoder(library: str, path: str) -> Callable[[list[str]], Any]:
             lambda lines: [
                 encoding.ids
                 for start in range(0, len(lines), 10_000)  # All at once takes many gigabytes.
-                for encoding in peer.encode_batch_fast(lines[start : start + 10_000])
+                for encoding in peer.encode_batch_fast(
+                    lines[start : start + 10_000], add_special_tokens=False
+                )
             ]
         )
     if library == "gigatoken":
@@ -169,7 +193,8 @@ def encode(library: str, corpus: str, tokenizer: str) -> Result:
         ids = (
             encoded[0] if is_flat else np.fromiter(itertools.chain.from_iterable(encoded), np.int32)
         )
-    return {"seconds": seconds, "checksum": zlib.crc32(ids.astype(np.int32, copy=False).data)}
+    checksum = zlib.crc32(ids.astype(np.int32, copy=False).data)
+    return {"seconds": seconds, "checksum": checksum, "tokens": len(ids)}
 
 
 def random_vectors(output: str, rows: int, d_model: int, questions: str) -> Result:

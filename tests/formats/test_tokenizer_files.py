@@ -81,25 +81,11 @@ def test_other_pretokenizers_encode_as_hugging_face_does(split, text, trained):
     )
 
 
-@pytest.mark.parametrize(
-    "part, name",
-    [
-        ({"normalizer": {"type": "BertNormalizer"}}, "BertNormalizer"),
-        ({"pre_tokenizer": {"type": "Metaspace"}}, "Metaspace"),
-        ({"post_processor": {"type": "TemplateProcessing"}}, "TemplateProcessing"),
-        ({"truncation": {"max_length": 8}}, "truncation"),
-        ({"model": {"type": "WordPiece"}}, "WordPiece"),
-        ({"model": {"type": "BPE", "byte_fallback": True}}, "byte_fallback"),
-        (
-            {"added_tokens": [{"id": 280, "content": "<m>", "special": True, "lstrip": True}]},
-            "lstrip",
-        ),
-        ({"model": {"type": "BPE", "tokenembed": {"version": 99}}}, "Upgrade"),
-    ],
-)
-def test_parts_that_we_lack_are_refused_by_name(part, name, trained):
-    with pytest.raises(InputError, match=name):
-        from_document(to_document(trained) | part, "file")
+def test_dropout_and_later_versions_are_refused_by_name(trained):
+    document = to_document(trained)
+    for part, name in [({"dropout": 0.1}, "dropout"), ({"tokenembed": {"version": 99}}, "Upgrade")]:
+        with pytest.raises(InputError, match=name):
+            from_document(document | {"model": document["model"] | part}, "file")
 
 
 def test_another_dictionary_version_gets_a_warning(tmp_path, notes):

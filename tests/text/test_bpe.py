@@ -12,8 +12,9 @@ from tests.strategies import any_text, tricky_text
 from tokenembed.data.demo import demo_text
 from tokenembed.errors import InputError, UnknownTokenError, UsageError
 from tokenembed.text import bpe, chunks
-from tokenembed.text.bpe_merging import learn_merges
-from tokenembed.text.bpe_tokenizer import BpeTokenizer
+from tokenembed.text.bpe.merging import learn_merges
+from tokenembed.text.bpe.tokenizer import BpeTokenizer
+from tokenembed.text.cells import Alphabet
 from tokenembed.text.pretokenizer import NAMED_PATTERNS, Pretokenizer
 from tokenembed.text.scanner import as_pieces
 
@@ -50,7 +51,7 @@ def test_the_compiled_trainer_equals_the_pure_one(words, merge_count):
     pieces = as_pieces([word.encode() for word in words])
     tokens, merges = list("abc"), []
     for left, right in learn_merges(
-        pieces, np.array(list(words.values())), list(b"abc"), True, merge_count
+        pieces, np.array(list(words.values())), Alphabet(list(b"abc"), True), merge_count
     ):
         merges.append((tokens[left], tokens[right]))
         tokens.append(tokens[left] + tokens[right])

@@ -14,14 +14,15 @@ from tokenembed.text.tokenizer import number_tokens, with_line_breaks
 from tokenembed.text.vocabulary import Vocabulary
 
 WORDS = st.sampled_from("abc")
+PHRASES = st.lists(WORDS, min_size=2, max_size=4).map(tuple)
 
 
-@given(st.lists(st.lists(WORDS)), st.sets(st.tuples(WORDS, WORDS)), st.integers(1, 9))
+@given(st.lists(st.lists(WORDS)), st.sets(PHRASES), st.integers(1, 9))
 def test_joining_arrays_equals_joining_tokens(lines, phrases, size):
     tokenizer, stream = PhraseTokenizer(PatternTokenizer(), tuple(phrases)), with_line_breaks(lines)
     known, joined = [], []
     chunks = number_tokens(stream[i : i + size] for i in range(0, len(stream), size))
-    for numbers, new_tokens in tokenizer.join_chunks(chunks):
+    for numbers, new_tokens in tokenizer.change_chunks(chunks):
         known += new_tokens
         joined += [known[number] for number in numbers]
     assert joined == with_line_breaks(tokenizer.tokenize(" ".join(line)) for line in lines)
@@ -65,3 +66,34 @@ def test_a_phrase_without_an_id_stays_two_words():
         2,
         0,
     ]
+
+
+@pytest.fixture(scope="module")
+def travels():
+    rng = np.random.default_rng(0)
+    names = ["isle of skye", "lord of the rings", "new york stock exchange", "of", "the", "of the"]
+    words = [*names, *(f"w{i}" for i in range(40))]
+    return [" ".join(rng.choice(words, 8)) for _ in range(400)]
+
+
+def test_connecting_words_are_gensims(travels):
+    config = te.TokenizerConfig(phrases=True, connecting_words="Of, the")
+    ours, lines = te.train_tokenizer(travels, config), [line.split() for line in travels]
+    peer = Phrases(lines, 20, 0.6, scoring="npmi", connector_words=frozenset(["of", "the"]))
+    assert list(map(ours.tokenize, travels)) == [peer[line] for line in lines]
+    assert {"isle_of_skye", "lord_of_the_rings"} <= set(ours.vocabulary.tokens)
+
+
+def test_longer_phrases_are_stored_and_come_before_stop_words(travels, tmp_path):
+    (tmp_path / "stop.txt").write_text("of\nthe\n")
+    config = te.TrainConfig(
+        d_model=4, epochs=1, phrases=True, phrase_words=4, connecting_words="of,the",
+        stop_words=tmp_path / "stop.txt",
+    )  # fmt: skip
+    te.train(travels, config, tmp_path / "model")
+    vectors, text = te.load(tmp_path / "model"), "The Isle of Skye of New York Stock Exchange"
+    assert vectors.tokenize(text) == ["isle_of_skye", "new_york_stock_exchange"]
+    assert vectors.tokenizer.offsets(text) == [(4, 16), (20, 43)]
+    assert vectors.row("Isle of Skye") == vectors.tokens.index("isle_of_skye")
+    counts = Counter(token for line in travels for token in vectors.tokenize(line))
+    assert dict(zip(vectors.tokens, vectors.counts, strict=True)) == counts

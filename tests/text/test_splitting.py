@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import regex
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.strategies import any_text
@@ -13,6 +13,15 @@ from tokenembed.text.sudachi import SudachiTokenizer
 from tokenembed.text.tokenizer import with_line_breaks
 from tokenembed.text.vocabulary import build_vocabulary
 
+SCANNED = [
+    *PATTERNS.values(), splitters.GPT2_PATTERN, splitters.CL100K_PATTERN, splitters.LLAMA3_PATTERN,
+    splitters.O200K_PATTERN, splitters.BERT_PATTERN, splitters.UNMARKED_PATTERN,
+    splitters.RUN_PATTERN,
+]  # fmt: skip
+PATTERN_TEXT = st.lists(
+    st.sampled_from([*"aAǅあ\u0301'sSſlLre1𝟘 \u3000\u00a0\r\n/.▁𠮷", "'s", "'LL", "  ", "a" * 31])
+).map("".join)
+
 
 def spelled_out(numbered_chunks):
     known, tokens = [], []
@@ -22,8 +31,9 @@ def spelled_out(numbered_chunks):
     return tokens
 
 
-@pytest.mark.parametrize("pattern", [*PATTERNS.values(), splitters.GPT2_PATTERN])
-@given(texts=st.lists(any_text, max_size=4))
+@pytest.mark.parametrize("pattern", SCANNED)
+@settings(max_examples=200)
+@given(texts=st.lists(any_text | PATTERN_TEXT, max_size=4))
 def test_the_scanner_finds_what_the_pattern_matches(pattern, texts):
     pieces = scanner.scan(*scanner.padded([text.encode() for text in texts]), pattern)
     found = [
@@ -33,11 +43,11 @@ def test_the_scanner_finds_what_the_pattern_matches(pattern, texts):
 
 
 @pytest.mark.parametrize("unit", PATTERNS)
-@given(text=any_text, lowercase=st.booleans())
-def test_the_compiled_stream_equals_the_pure_splitter(unit, text, lowercase, monkeypatch):
+@given(text=any_text, lowercase=st.booleans(), form=st.sampled_from([None, "nfkc"]))
+def test_the_compiled_stream_equals_the_pure_splitter(unit, text, lowercase, form, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_LENGTH", 7)
     monkeypatch.setattr("tokenembed.text.pattern_tokenizer.CHUNK_LENGTH", 0)
-    tokenizer = PatternTokenizer(unit, lowercase)
+    tokenizer, text = PatternTokenizer(unit, lowercase, normalization=form), text + "ﾃﾚﾋﾞ Ｄ™"
     expected = with_line_breaks(map(tokenizer.tokenize, text.split("\n")))
     assert spelled_out(tokenizer.number_lines([text[:5], text[5:]], threads=2)) == expected
 

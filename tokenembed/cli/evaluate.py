@@ -10,7 +10,6 @@ from tokenembed.cli.flags import command, required
 from tokenembed.cli.vector_flags import VectorFlags, VectorsEncodingFlag
 from tokenembed.files import split_paths
 from tokenembed.options import option
-from tokenembed.vectors.embeddings import load_static
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +30,7 @@ class EvaluateFlags(VectorsEncodingFlag, VectorFlags):
 def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
     paths = split_paths(required(flags.vectors, "vectors", "model folders or vector files"))
     named = load_benchmarks(flags.benchmarks, flags.encoding) if flags.benchmarks else []
-    models = {path: load_static(path, flags.limit, flags.vectors_encoding) for path in paths}
+    models = {path: flags.open_static(path, flags.vectors_encoding) for path in paths}
     result = evaluation.evaluate(models, named, flags.top_words)
     if flags.json:
         return output.json_document({"top_words": flags.top_words, **dataclasses.asdict(result)})

@@ -42,6 +42,8 @@ class ExplainFlags(VectorFlags):
 @command(ExplainFlags, "[--vectors=PATH] TEXT", (0, ANY_NUMBER))
 def explain(flags: ExplainFlags, arguments: list[str]) -> None:
     text = " ".join(arguments) or _EXAMPLE_TEXT
+    if flags.tokenizer and not flags.vectors:
+        raise UsageError("--tokenizer is for --vectors. To see tokens alone, use tokenize.")
     vectors = flags.open_vectors() if flags.vectors else example_vectors()
     if not flags.vectors and (unknown := set(vectors.tokenize(text)) - set(vectors.tokens)):
         raise UsageError(

@@ -10,7 +10,7 @@ from tokenembed.files import split_paths
 from tokenembed.options import Options
 from tokenembed.writing import require_no_input
 
-_INPUT_FLAGS = ("input", "corpus", "vectors", "tokenizer")
+_INPUT_FLAGS = ("input", "corpus", "vectors", "tokenizer", "stop_words", "user_dictionary")
 # What `export` writes into a folder.
 _EXPORTED = ("model.safetensors", "tokenizer.json", "config.json", "vectors.tsv", "metadata.tsv")
 

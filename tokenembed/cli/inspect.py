@@ -10,12 +10,16 @@ from tokenembed.cli.vector_flags import VectorFlags
 from tokenembed.files import open_bytes, require_existing
 from tokenembed.formats import hub, model2vec
 from tokenembed.formats.checkpoint import CHECKPOINT, read_checkpoint
-from tokenembed.formats.tokenizer_files import load_tokenizer, starts_like_json
+from tokenembed.formats.tokenizer_files import (
+    load_tokenizer,
+    starts_like_json,
+    starts_like_sentencepiece,
+)
 from tokenembed.names import MODEL, TOKENIZER, UNFINISHED
 from tokenembed.reporting import shown
-from tokenembed.text.bpe_tokenizer import BpeTokenizer
+from tokenembed.text.bpe.tokenizer import BpeTokenizer
 from tokenembed.vectors.basics import parameter_count
-from tokenembed.vectors.embeddings import Embeddings, load_static
+from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.writing import INCOMING, current_file
 
 _SHOWN_TOKENS = 10
@@ -48,7 +52,7 @@ def _facts(name: str, flags: VectorFlags) -> dict[str, Any]:
             return _checkpoint_facts(checkpoint)
         if _is_tokenizer(path):
             return _tokenizer_facts(path)
-    return _vector_facts(load_static(name, flags.limit, flags.encoding))
+    return _vector_facts(flags.open_static(name))
 
 
 def _text(value: Any) -> str:
@@ -65,7 +69,10 @@ def _is_tokenizer(path: Path) -> bool:
     with open_bytes(path) as stream:
         is_tiktoken = re.match(rb"[A-Za-z0-9+/]{2}== [0-9]+\s", stream.read(64)) is not None
     return path.name != MODEL and (
-        is_tiktoken or path.name == "merges.txt" or starts_like_json(path)
+        is_tiktoken
+        or path.name == "merges.txt"
+        or starts_like_json(path)
+        or starts_like_sentencepiece(path)
     )
 
 

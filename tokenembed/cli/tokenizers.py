@@ -22,6 +22,7 @@ from tokenembed.text import unspaced
 from tokenembed.text.bpe import Pair
 from tokenembed.text.byte_symbols import from_symbols, readable
 from tokenembed.text.chunks import LINE_START, rechunk
+from tokenembed.text.subwords import SubwordTokenizer
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import build_vocabulary
 from tokenembed.tokenizing import choosing, comparison, learning
@@ -45,7 +46,7 @@ class TrainTokenizerFlags(OverwriteFlag, CorpusFlags):
     )
     trace: bool = option(False, "Print each BPE round's most frequent pairs, and its merge.")
     min_count: int = option(
-        1, "Rarer words become the unknown token. Not for BPE.", within=(1, math.inf)
+        1, "Rarer words become the unknown token. Not for subwords.", within=(1, math.inf)
     )
 
 
@@ -98,6 +99,9 @@ class TokenizeFlags(OverwriteFlag, JsonFlag, ReadConfig, TokenizerConfig):
     input: str | None = option(None, INPUT_HELP)
     output: str | None = option(None, "The .npy file to write: one flat array of IDs.")
     allow_special: bool = option(False, "In TEXT, read a special token's spelling as that token.")
+    add_special_tokens: bool = option(
+        False, "Put around TEXT what the tokenizer's model expects, such as [CLS] and [SEP]."
+    )
     pattern: str | None = option(
         None, "How a tiktoken file splits text.", choices=TIKTOKEN_PATTERNS
     )
@@ -114,7 +118,7 @@ def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
     tokenizer = choosing.ready_tokenizer(flags, flags.pattern)
     if tokenizer is None:
         raise UsageError(
-            "BPE must learn its merges first. Run train_tokenizer, "
+            f"{flags.tokenizer} must learn its tokens first. Run train_tokenizer, "
             "and pass its file as --tokenizer."
         )
     if flags.input:
@@ -124,7 +128,12 @@ def tokenize(flags: TokenizeFlags, arguments: list[str]) -> None:
             "Phrases must be learned first. Run train_tokenizer --phrases, and pass its file."
         )
     text = " ".join(arguments)
-    special = {"allow_special": flags.allow_special} if tokenizer.splits_words else {}
+    special = {"allow_special": flags.allow_special, "add_special_tokens": flags.add_special_tokens}
+    if flags.add_special_tokens and not (
+        isinstance(tokenizer, SubwordTokenizer) and any(tokenizer.frame())
+    ):
+        logger.warning("--add_special_tokens has no effect: this tokenizer has none to add.")
+    special = special if tokenizer.splits_words else {}
     tokens, offsets = tokenizer.tokenize(text, **special), tokenizer.offsets(text, **special)
     if tokenizer.kind in SPACED_KINDS and unspaced.unspaced_share(tokens, [1] * len(tokens)) > 0.5:
         logger.warning(unspaced.ADVICE)
@@ -149,6 +158,8 @@ def _tokenize_file(flags: TokenizeFlags, tokenizer: Tokenizer, source: str) -> N
     )
     if flags.allow_special:
         raise UsageError("--allow_special is for TEXT. In a file, special tokens always stay text.")
+    if flags.add_special_tokens:
+        raise UsageError("--add_special_tokens is for TEXT. A file is encoded without them.")
     corpus = Corpus(source, flags, "input")
     if tokenizer.vocabulary is None:
         if not corpus.is_repeatable:
@@ -170,10 +181,10 @@ def _tokenize_file(flags: TokenizeFlags, tokenizer: Tokenizer, source: str) -> N
 @dataclass(frozen=True, kw_only=True)
 class CompareFlags(CorpusFlags):
     tokenizer: str = option(
-        "", "Kinds or files between commas. By default: words, char, bpe, byte_bpe."
+        "", "Kinds or files between commas. By default: words, char and all subword kinds."
     )
     vocab_size: int | None = option(
-        None, "Tokens for BPE to learn. By default, 32,000.", within=(1, 10**8)
+        None, "Subwords to learn. By default, 32,000.", within=(1, 10**8)
     )
 
 

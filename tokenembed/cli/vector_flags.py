@@ -4,24 +4,40 @@ import math
 from dataclasses import dataclass
 
 from tokenembed.cli.flags import JsonFlag, required
-from tokenembed.config import EncodingConfig
+from tokenembed.config import EncodingConfig, SplitConfig
 from tokenembed.contextual.model import ContextualEmbeddings
 from tokenembed.errors import UsageError
 from tokenembed.loading import load
-from tokenembed.options import Options, option
-from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.options import Options, option, warn_of_unused
+from tokenembed.vectors.embeddings import Embeddings, from_stored
 
 
 @dataclass(frozen=True, kw_only=True)
-class VectorFlags(JsonFlag, EncodingConfig):
+class VectorFlags(JsonFlag, EncodingConfig, SplitConfig):
     vectors: str | None = option(None, "A model folder, a vector file, or hf:OWNER/MODEL.")
     limit: int | None = option(
         None, "Read only this many rows of the vectors.", within=(1, math.inf)
     )
+    tokenizer: str = option(
+        "", "How to split text for a vector file: word, space, char, sudachi, or a tokenizer file."
+    )
+    lowercase: bool | None = option(
+        None, "With --tokenizer, fold letter case. By default, if the vectors have no capitals."
+    )
 
-    def open_vectors(self, encoding: str | None = None) -> Embeddings:
-        path = required(self.vectors, "vectors", "a model folder or a vector file")
-        return load(path, self.limit, encoding or self.encoding)
+    def open_vectors(self, encoding: str | None = None, path: str | None = None) -> Embeddings:
+        path = path or required(self.vectors, "vectors", "a model folder or a vector file")
+        splitting = SplitConfig(**self.values_of(SplitConfig))
+        if self.tokenizer:
+            warn_of_unused([splitting])
+        elif flags := splitting.changed_values().keys() - {"tokenizer"}:
+            raise UsageError(f"--{min(flags)} needs --tokenizer. Pass both, or neither.")
+        tokenizer = splitting if self.tokenizer else None
+        return load(path, self.limit, encoding or self.encoding, tokenizer=tokenizer)
+
+    def open_static(self, path: str, encoding: str | None = None) -> Embeddings:
+        """A model with an encoder gives its input table alone."""
+        return from_stored(Embeddings, self.open_vectors(encoding, path))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from tokenembed.errors import InputError
+from tokenembed.errors import InputError, UsageError
 from tokenembed.files import PathLike, json_bytes, read_json
 from tokenembed.formats.arrays import read_arrays, write_arrays
 from tokenembed.formats.stored import StoredVectors, from_foreign
 from tokenembed.formats.tokenizer_files import save_tokenizer
-from tokenembed.formats.tokenizer_json import from_document, symbols_by_id
+from tokenembed.formats.tokenizer_json import from_document
+from tokenembed.formats.tokenizer_parts import symbols_by_id
 from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
-from tokenembed.text.hub_tokenizer import HubTokenizer
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
-from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.text.sentencepiece_tokenizer import SentencePieceTokenizer
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, Vocabulary
 from tokenembed.writing import atomic_folder, current_file, read_unmixed, write_file
 
@@ -36,6 +36,8 @@ _MODULE = {
 def write_model2vec(vectors: StoredVectors, path: PathLike, overwrite: bool) -> None:
     """A token of the tokenizer that has no vector, such as the unknown one, gets a row of zeros."""
     tokenizer = vectors.tokenizer
+    if isinstance(tokenizer, SentencePieceTokenizer):
+        raise UsageError("model2vec cannot run a SentencePiece model. Choose another --format.")
     if tokenizer is None or not tokenizer.splits_words:
         if not isinstance(tokenizer, PatternTokenizer):
             logger.warning(
@@ -68,7 +70,7 @@ def _read(folder: Path, limit: int | None) -> StoredVectors:
         spellings = symbols_by_id(
             ids | {token["content"]: token["id"] for token in document.get("added_tokens") or []}
         )
-        tokenizer = _tokenizer(document, str(folder / TOKENIZER))
+        tokenizer = from_document(document, str(folder / TOKENIZER))
         tokens = list(tokenizer.known_tokens.tokens)
         matrix = arrays["embeddings" if "embeddings" in arrays else "embedding.weight"]
         if "mapping" in arrays:
@@ -86,18 +88,6 @@ def _read(folder: Path, limit: int | None) -> StoredVectors:
         ) from None
     vectors = from_foreign(str(folder), tokens[:limit], matrix[:limit])
     return dataclasses.replace(vectors, tokenizer=tokenizer, info=info)
-
-
-def _tokenizer(document: Any, name: str) -> Tokenizer:
-    """Ours, if it gives the same tokens. Any other kind is run by Hugging Face's library."""
-    # model2vec sets these for its batches; they say nothing of how words are split.
-    unbatched = document | {"truncation": None, "padding": None}
-    try:
-        return from_document(unbatched, name)
-    except InputError:
-        if "tokenembed" in document["model"]:
-            raise
-        return HubTokenizer(unbatched)
 
 
 def _pooling(folder: Path, is_model2vecs: bool, spellings: tuple[str, ...]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
-"""Opening and saving tokenizers: tokenizer.json, vocab.json with merges.txt, and tiktoken."""
+"""Opening and saving tokenizers: tokenizer.json, GPT-2's two files, tiktoken and SentencePiece."""
 
 import base64
+import contextlib
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,19 +11,21 @@ import regex
 
 from tokenembed import checks
 from tokenembed.data.decoding import read_lines
-from tokenembed.errors import InputError
+from tokenembed.errors import InputError, MissingExtraError
 from tokenembed.files import PathLike, json_bytes, open_bytes, read_json, require_existing
-from tokenembed.formats.tokenizer_json import from_document, symbols_by_id, to_document
+from tokenembed.formats.tokenizer_json import from_document, to_document
+from tokenembed.formats.tokenizer_parts import symbols_by_id
 from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
 from tokenembed.text.bpe import Pair
-from tokenembed.text.bpe_tokenizer import BpeTokenizer
+from tokenembed.text.bpe.tokenizer import BpeTokenizer
 from tokenembed.text.byte_symbols import BYTE_SYMBOLS, from_symbols, to_symbols
-from tokenembed.text.phrases import PhraseTokenizer
+from tokenembed.text.hub_tokenizer import HubTokenizer
 from tokenembed.text.pretokenizer import NAMED_PATTERNS, Pretokenizer
+from tokenembed.text.sentencepiece_tokenizer import SentencePieceTokenizer
 from tokenembed.text.splitters import GPT2_PATTERN
 from tokenembed.text.sudachi import SudachiTokenizer
-from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.text.tokenizer import Tokenizer, layers_of
 from tokenembed.writing import current_file, write_file
 
 TIKTOKEN_PATTERNS = ("gpt2", "cl100k", "o200k")
@@ -40,11 +43,19 @@ _LIKE_GPT2 = (
     "CodeGen",
     "Mvp",
 )
-_FORMATS = "Give a tokenizer.json, a vocab.json beside its merges.txt, or a tiktoken file."
+_FORMATS = (
+    "Give a tokenizer.json, a vocab.json beside its merges.txt, a tiktoken file "
+    "or a SentencePiece model."
+)
+_FILES = (TOKENIZER, "vocab.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model")
+_MAX_SENTENCEPIECE_BYTES = 200_000_000
 
 
 def save_tokenizer(tokenizer: Tokenizer, path: PathLike, overwrite: bool = False) -> None:
-    """Writes a tokenizer.json. Hugging Face loads it, unless it has Sudachi or phrases."""
+    """Writes a tokenizer.json. Hugging Face loads it, unless it has a part that only we run.
+
+    Those are Sudachi, phrases, stop words and a SentencePiece model.
+    """
     document = to_document(checks.instance("tokenizer", tokenizer, Tokenizer))
     path, overwrite = checks.path("path", path), checks.switch("overwrite", overwrite)
     write_file(path, json_bytes(document, indent=None), overwrite)
@@ -59,11 +70,22 @@ def load_tokenizer(path: PathLike, pattern: str | None = None) -> Tokenizer:
         checks.choice("pattern", pattern, TIKTOKEN_PATTERNS)
     tokenizer = read_tokenizer(checks.path("path", path), pattern)
     warn_if_outdated(tokenizer, str(path))
+    if isinstance(tokenizer, HubTokenizer):
+        with _naming(path):
+            tokenizer.frame()  # Its library checks the file.
     return tokenizer
 
 
+@contextlib.contextmanager
+def _naming(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MissingExtraError) as error:
+        raise type(error)(f"{path}: {error.with_flags}") from None
+
+
 def warn_if_outdated(tokenizer: Tokenizer, name: str) -> None:
-    words = tokenizer.words if isinstance(tokenizer, PhraseTokenizer) else tokenizer
+    words = layers_of(tokenizer)[0]
     if isinstance(words, SudachiTokenizer) and words.rules == 1:
         logger.warning(
             f"{name} is from an earlier release, whose Sudachi cut numbers into digits, and goes "
@@ -74,19 +96,32 @@ def warn_if_outdated(tokenizer: Tokenizer, name: str) -> None:
 def read_tokenizer(path: PathLike, pattern: str | None = None) -> Tokenizer:
     path = require_existing(path)
     if path.is_dir():
-        files = (current_file(path, name) for name in (TOKENIZER, "vocab.json"))
+        files = (current_file(path, name) for name in _FILES)
         found = [file for file in files if file.exists()]
         if not found:
             raise InputError(f"{path}: the folder holds no tokenizer. {_FORMATS}")
         path = found[0]
     elif path.name == "merges.txt":
         path = require_existing(path.with_name("vocab.json"))
+    if starts_like_sentencepiece(path):
+        with open_bytes(path) as stream, _naming(path):
+            return SentencePieceTokenizer.of(stream.read(_MAX_SENTENCEPIECE_BYTES))
     if not starts_like_json(path):
         return _read_tiktoken(path, pattern)
     document = read_json(path)
     if not isinstance(document.get("model"), dict):
         document = _gpt2_document(document, path)
+    for key in ("truncation", "padding"):
+        if document.get(key) and "tokenembed" not in document["model"]:
+            logger.warning(f"{path} asks for {key}, but texts are never cut or padded here.")
     return from_document(document, str(path))
+
+
+def starts_like_sentencepiece(path: Path) -> bool:
+    """A protocol buffer whose first field is a token with its spelling and its score."""
+    with open_bytes(path) as stream:
+        head = stream.read(256)
+    return len(head) > 4 and head[0] == head[2] == 10 and head[4 + head[3] :].startswith(b"\x15")
 
 
 def starts_like_json(path: Path) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from tokenembed.analysis import held_out
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
 from tokenembed.analysis.evaluation import covered_part
-from tokenembed.config import BPE_KINDS, ReadConfig, TokenizerConfig, TrainConfig
+from tokenembed.config import SUBWORD_KINDS, ReadConfig, TokenizerConfig, TrainConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
 from tokenembed.errors import UsageError
@@ -147,7 +147,7 @@ def _choose_scoring(
 
 def _encoding_key(config: TrainConfig) -> str:
     settings = config.values_of(TokenizerConfig) | config.values_of(ReadConfig)
-    if tokenizer_kind(config) not in BPE_KINDS:
+    if tokenizer_kind(config) not in SUBWORD_KINDS:
         del settings["vocab_size"]  # It only shortens the vocabulary, after encoding.
     return repr([settings, config.init_from])
 

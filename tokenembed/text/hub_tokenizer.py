@@ -1,34 +1,34 @@
-"""Another tool's tokenizer, run by Hugging Face's library."""
+"""Another tool's tokenizer.json, run by Hugging Face's library."""
 
 import functools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokenembed import checks
 from tokenembed.errors import InputError, import_extra
-from tokenembed.parallel import map_in_threads
 from tokenembed.reporting import brief
-from tokenembed.text.chunks import rechunk, utf8
+from tokenembed.text.chunks import utf8
+from tokenembed.text.library_tokenizer import LibraryTokenizer
 from tokenembed.text.splitters import Span
-from tokenembed.text.tokenizer import NumberedChunk, Tokenizer, number_tokens, with_line_breaks
+from tokenembed.text.subwords import Frame
 from tokenembed.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class HubTokenizer(Tokenizer):
-    """It never cuts or pads. A special token's spelling is plain text, unless `allow_special`."""
+class HubTokenizer(LibraryTokenizer):
+    """It never cuts or pads."""
 
     document: dict[str, Any] = field(repr=False)
 
     @property
     def kind(self) -> str:
-        return self.document["model"].get("type", "WordPiece").lower()
-
-    @property
-    def splits_words(self) -> bool:
-        return True
+        model = self.document["model"]
+        if "merges" in model:
+            is_bytes = '"ByteLevel"' in json.dumps(self.document.get("pre_tokenizer"))
+            return "byte_bpe" if is_bytes else "bpe"
+        untyped = "Unigram" if isinstance(model.get("vocab"), list) else "WordPiece"
+        return model.get("type", untyped).lower()
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:  # type: ignore[override]
@@ -39,31 +39,25 @@ class HubTokenizer(Tokenizer):
             if isinstance(listed, dict)
             else {i: token for i, (token, _) in enumerate(listed)}
         )
-        by_id |= {
-            added["id"]: added["content"] for added in self.document.get("added_tokens") or []
-        }
+        by_id |= {added["id"]: added["content"] for added in self._added}
         tokens = tuple(by_id.get(i, f"<|unused {i}|>") for i in range(max(by_id) + 1))
         unknown = model.get("unk_token", by_id.get(model.get("unk_id")))
         return Vocabulary(tokens, unknown=unknown if unknown in tokens else None)
 
-    def spellings(self, word: str) -> list[list[str]]:
-        tokens = self.tokenize(checks.text("word", word))
-        return [] if self.vocabulary.unknown in tokens else [tokens]
+    def frame(self) -> Frame:
+        return self._frame
 
-    def frame(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The IDs that the model expects before a text, and after it."""
-        framed = self._library.encode("a")
-        inner = [i for i, is_special in enumerate(framed.special_tokens_mask) if not is_special]
-        return tuple(framed.ids[: inner[0]]), tuple(framed.ids[inner[-1] + 1 :])
+    def _text_ids(self, text: str, allow_special: bool) -> list[int]:
+        return self._batch_ids([text], allow_special)[0]
 
-    def tokenize(self, text: str, allow_special: bool = False) -> list[str]:
-        return self.vocabulary.decode(self.encode(text, allow_special))
+    def _text_offsets(self, text: str, allow_special: bool) -> list[Span]:
+        return self._encodings([text], allow_special, "encode_batch")[0].offsets
 
-    def encode(self, text: str, allow_special: bool = False) -> list[int]:
-        return self._encoding(text, allow_special).ids
-
-    def offsets(self, text: str, allow_special: bool = False) -> list[Span]:
-        return self._encoding(text, allow_special).offsets
+    def _batch_ids(self, texts: Sequence[str], allow_special: bool = False) -> list[list[int]]:
+        found = [e.ids for e in self._encodings(texts, allow_special, "encode_batch_fast")]
+        if not allow_special and (moved := self._moved_ids):
+            return [[moved.get(i, i) for i in ids] for ids in found]
+        return found
 
     def _decode(self, ids: list[int]) -> str:
         return self._library.decode(ids, skip_special_tokens=False)
@@ -73,39 +67,61 @@ class HubTokenizer(Tokenizer):
         for token_id in ids:
             yield stream.step(self._library, token_id) or ""
 
-    def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
-        def split(chunk: str) -> list[str]:
-            return with_line_breaks(map(self.tokenize, chunk.split("\n")))
-
-        return number_tokens(map_in_threads(split, rechunk(blocks, [r"\s", r"\P{M}"]), threads))
-
-    def _encoding(self, text: str, allow_special: bool) -> Any:
-        utf8(checks.text("text", text))  # Refuses a lone surrogate.
-        reads_special = checks.switch("allow_special", allow_special)
-        library = self._library_with_special if reads_special else self._library
+    def _encodings(self, texts: Sequence[str], allow_special: bool, method: str) -> Any:
+        for text in texts:
+            utf8(text)  # Refuses a lone surrogate.
+        library = self._library if allow_special else self._library_without_special
         try:
-            return library.encode(text, add_special_tokens=False)
+            return getattr(library, method)(list(texts), add_special_tokens=False)
         except Exception as error:  # The library raises nothing more specific.
+            for text in texts if len(texts) > 1 else ():
+                self._encodings([text], allow_special, method)
             raise InputError(
-                f"The {self.kind} tokenizer fails on {brief(text)} ({error}). Remove that text."
+                f"The {self.kind} tokenizer fails on {brief(texts[0])} ({error}). Remove that text."
             ) from None
+
+    @property
+    def _added(self) -> list[dict[str, Any]]:
+        return self.document.get("added_tokens") or []
+
+    @functools.cached_property
+    def _frame(self) -> Frame:
+        encoding = import_extra("tokenizers", "hub").Encoding.merge([])
+        encoding.pad(1, pad_id=len(self.vocabulary))  # Stands for a text: no token has this ID.
+        ids = self._library.post_process(encoding).ids
+        place = ids.index(len(self.vocabulary))
+        return tuple(ids[:place]), tuple(ids[place + 1 :])
 
     @functools.cached_property
     def _library(self) -> Any:
-        library = self._load()
+        return self._load(self.document["model"])
+
+    @functools.cached_property
+    def _library_without_special(self) -> Any:
+        model = self.document["model"]
+        if self.kind == "unigram":  # It would find special tokens in its own list: hide them.
+            special = {added["content"] for added in self._added if added["special"]}
+            hidden = [[f"\0{t}\0" if t in special else t, score] for t, score in model["vocab"]]
+            model = model | {"vocab": hidden}
+        library = self._load(model)
         library.encode_special_tokens = True
         return library
 
     @functools.cached_property
-    def _library_with_special(self) -> Any:
-        return self._load()
+    def _moved_ids(self) -> dict[int, int]:
+        """Hiding the special tokens renumbers the other added ones."""
+        id_of = self._library_without_special.token_to_id
+        ids = {id_of(a["content"]): a["id"] for a in self._added if not a["special"]}
+        return {now: own for now, own in ids.items() if now != own and self.kind == "unigram"}
 
-    def _load(self) -> Any:
+    def _load(self, model: dict[str, Any]) -> Any:
         library = import_extra("tokenizers", "hub")
-        whole = self.document | {"truncation": None, "padding": None}
+        whole = self.document | {"model": model, "truncation": None, "padding": None}
         try:
             return library.Tokenizer.from_str(json.dumps(whole))
-        except Exception as error:
+        except BaseException as error:  # A panic of its Rust code is no Exception.
+            if isinstance(error, KeyboardInterrupt):
+                raise
             raise InputError(
                 f"The model's {self.kind} tokenizer is not whole ({error}). Fetch it again."
             ) from None

@@ -44,6 +44,7 @@ class PatternTokenizer(Tokenizer):
     lowercase: bool = False
     vocabulary: Vocabulary | None = None
     rules: int = splitters.RULES
+    normalization: str | None = None
 
     @property
     def kind(self) -> str:
@@ -56,7 +57,8 @@ class PatternTokenizer(Tokenizer):
     def tokenize(self, text: str) -> list[str]:
         is_old_word = self.unit == "word" and not self.ignores_invisible
         split = splitters.split_runs if is_old_word else _SPLITTERS[self.unit]
-        return split(checks.text("text", text), self.lowercase)
+        checks.text("text", text)
+        return split(splitters.normalize_text(text, self._widths), self.lowercase)
 
     def offsets(self, text: str) -> list[splitters.Span]:
         steps = self._steps_before_splitting
@@ -66,7 +68,10 @@ class PatternTokenizer(Tokenizer):
         return splitters.original_spans(text, steps, spans)
 
     def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
-        is_small, chunks = peek_is_small(rechunk(blocks, [_CUTS[self.unit]]), CHUNK_LENGTH)
+        cuts = [_CUTS[self.unit]]
+        if self._widths and self.unit != "space":  # NFKC makes letters of signs, and marks of kana.
+            cuts.insert(0, r"[\s\p{P}]")
+        is_small, chunks = peek_is_small(rechunk(blocks, cuts), CHUNK_LENGTH)
         if is_small:
             lines = (map(self.tokenize, chunk.split("\n")) for chunk in chunks)
             return number_tokens(map(with_line_breaks, lines))
@@ -103,4 +108,11 @@ class PatternTokenizer(Tokenizer):
 
     @property
     def _steps_before_splitting(self) -> tuple[str, ...]:
-        return splitters.usual_steps(self.lowercase) if self.unit == "char" else ()
+        is_char = self.unit == "char"
+        return (
+            splitters.usual_steps(self.lowercase, self.normalization) if is_char else self._widths
+        )
+
+    @property
+    def _widths(self) -> tuple[str, ...]:
+        return ("NFKC",) if self.normalization == "nfkc" else ()

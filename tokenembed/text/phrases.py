@@ -8,90 +8,128 @@ import numpy as np
 
 from tokenembed import checks
 from tokenembed.text.splitters import Span
-from tokenembed.text.tokenizer import NumberedChunk, Tokenizer
+from tokenembed.text.tokenizer import NumberedChunk, Tokenizer, TokenizerOfTokens
 from tokenembed.text.vocabulary import Vocabulary
 
 JOINER = "_"
-Phrase = tuple[str, str]
+Phrase = tuple[str, ...]
 
 
-def phrase_spans(tokens: Sequence[str], phrases: Set[Phrase]) -> list[Span]:
-    """The slice of `tokens` that each word or phrase takes. Phrases are joined from the left.
+def phrase_spans(tokens: Sequence[str], phrases: Set[Phrase], longest: int = 2) -> list[Span]:
+    """The slice of `tokens` that each word or phrase takes: from the left, the longest that fits.
 
     >>> phrase_spans(["in", "new", "york", "city"], {("new", "york"), ("york", "city")})
     [(0, 1), (1, 3), (3, 4)]
     """
     spans, start = [], 0
     while start < len(tokens):
-        end = start + 1 + (tuple(tokens[start : start + 2]) in phrases)
+        ends = range(min(start + longest, len(tokens)), start + 1, -1)
+        end = next((end for end in ends if tuple(tokens[start:end]) in phrases), start + 1)
         spans.append((start, end))
         start = end
     return spans
 
 
 @dataclass(frozen=True)
-class PhraseTokenizer(Tokenizer):
+class PhraseTokenizer(TokenizerOfTokens):
     words: Tokenizer
     phrases: tuple[Phrase, ...] = field(repr=False)
     vocabulary: Vocabulary | None = None
 
-    @property
-    def kind(self) -> str:
-        return self.words.kind
-
     def tokenize(self, text: str) -> list[str]:
-        lines = map(self.words.tokenize, checks.text("text", text).split("\n"))
-        return [
-            JOINER.join(words[start:end])
-            for words in lines
-            for start, end in phrase_spans(words, self._known)
-        ]
+        return self._joined(map(self.words.tokenize, checks.text("text", text).split("\n")))
+
+    def spellings(self, word: str) -> list[list[str]]:
+        return [self._joined([words]) for words in self.words.spellings(word)]
 
     def offsets(self, text: str) -> list[Span]:
         spans, done = [], 0
         for line in checks.text("text", text).split("\n"):
             within = self.words.offsets(line)
-            for start, end in phrase_spans(self.words.tokenize(line), self._known):
+            for start, end in phrase_spans(self.words.tokenize(line), self._known, self._longest):
                 spans.append((done + within[start][0], done + within[end - 1][1]))
             done += len(line) + 1
         return spans
 
-    def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
-        return self.join_chunks(self.words.number_lines(blocks, threads))
-
-    def join_chunks(self, chunks: Iterable[NumberedChunk]) -> Iterator[NumberedChunk]:
+    def change_chunks(self, chunks: Iterable[NumberedChunk]) -> Iterator[NumberedChunk]:
         """`phrase_spans` on arrays. The phrases take the first numbers."""
         phrases = sorted(self._known)
-        parts = {word: i for i, word in enumerate(sorted({w for p in phrases for w in p}), 1)}
-        keys = np.array([parts[left] << 32 | parts[right] for left, right in phrases] + [1 << 62])
+        tree = _Tree(phrases)
         yield NumberedChunk(np.empty(0, np.int32), list(map(JOINER.join, phrases)))
 
         part_of_number, held = np.empty(0, np.int64), np.empty(0, np.int32)
+
+        def join(numbers: np.ndarray, undecided: int) -> tuple[np.ndarray, np.ndarray]:
+            """The last few words may yet start a phrase with the next chunk's first."""
+            lengths, found = tree.longest_at(part_of_number[numbers])
+            joined, is_kept = numbers + len(phrases), np.ones(len(numbers), bool)
+            end, free = max(len(numbers) - undecided, 0), 0
+            starts = np.flatnonzero(lengths[:end])
+            for start, length in zip(starts.tolist(), lengths[starts].tolist(), strict=True):
+                if start >= free:
+                    joined[start], free = found[start], start + length
+                    is_kept[start + 1 : free] = False
+            end = max(end, free)
+            return joined[:end][is_kept[:end]], numbers[end:]
+
         for numbers, new_tokens in chunks:
             known = len(part_of_number)
             part_of_number.resize(known + len(new_tokens), refcheck=False)
-            part_of_number[known:] = [parts.get(token, 0) for token in new_tokens]
-            numbers = np.concatenate([held, numbers])
-            in_order = part_of_number[numbers]
-            pairs = in_order[:-1] << 32 | in_order[1:]
-            found = np.searchsorted(keys, pairs)
-            starts = _without_overlaps(np.flatnonzero(keys[found] == pairs))
-            joined = numbers + len(phrases)
-            joined[starts] = found[starts]
-            # A last word may yet start a phrase with the next chunk's first.
-            end = len(numbers) - (len(numbers) - 2 not in starts[-1:])
-            held = numbers[end:]
-            yield NumberedChunk(np.delete(joined[:end], starts + 1), new_tokens)
-        yield NumberedChunk(held + len(phrases), [])
+            part_of_number[known:] = [tree.parts.get(token, 0) for token in new_tokens]
+            joined, held = join(np.concatenate([held, numbers]), self._longest - 1)
+            yield NumberedChunk(joined, new_tokens)
+        yield NumberedChunk(join(held, 0)[0], [])
+
+    def _joined(self, lines: Iterable[list[str]]) -> list[str]:
+        return [
+            JOINER.join(words[start:end])
+            for words in lines
+            for start, end in phrase_spans(words, self._known, self._longest)
+        ]
 
     @functools.cached_property
     def _known(self) -> frozenset[Phrase]:
-        """A phrase without an ID is left as its two words, which may have some."""
+        """A phrase without an ID is left as its words, which may have some."""
         known = self.vocabulary
         return frozenset(p for p in self.phrases if known is None or JOINER.join(p) in known)
 
+    @functools.cached_property
+    def _longest(self) -> int:
+        return max(map(len, self._known), default=1)
 
-def _without_overlaps(starts: np.ndarray) -> np.ndarray:
-    """Every other one, in each run of consecutive positions."""
-    run_starts = np.maximum.accumulate(np.where(np.diff(starts, prepend=-2) > 1, starts, 0))
-    return starts[(starts - run_starts) % 2 == 0]
+
+class _Tree:
+    """The phrases by their beginnings. Words are numbered from 1, and are the first nodes."""
+
+    def __init__(self, phrases: list[Phrase]) -> None:
+        self.parts = {word: i for i, word in enumerate(sorted({w for p in phrases for w in p}), 1)}
+        nodes: dict[int, int] = {}  # By an edge: its parent and its word, in one number.
+        ends = {}
+        for number, (first, *rest) in enumerate(phrases):
+            node = self.parts[first]
+            for word in rest:
+                node = nodes.setdefault(
+                    node << 32 | self.parts[word], len(self.parts) + len(nodes) + 1
+                )
+            ends[node] = number
+        edges = sorted(nodes)
+        self._edges = np.array([*edges, 1 << 62])
+        self._nodes = np.array([nodes[edge] for edge in edges], np.int64)
+        self._phrases = np.array([ends.get(nodes[edge], -1) for edge in edges], np.int64)
+
+    def longest_at(self, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each place, the length (or 0) and the number of the longest phrase that starts."""
+        lengths, found = np.zeros((2, len(parts)), np.int64)
+        starts, length = np.flatnonzero(parts), 1
+        nodes, parts = parts[starts], np.append(parts, 0)
+        while len(starts):
+            wanted = nodes << 32 | parts[starts + length]
+            edges = np.searchsorted(self._edges, wanted)
+            goes_on = self._edges[edges] == wanted
+            starts, edges, length = starts[goes_on], edges[goes_on], length + 1
+            nodes, phrases = self._nodes[edges], self._phrases[edges]
+            lengths[starts[phrases >= 0]], found[starts[phrases >= 0]] = (
+                length,
+                phrases[phrases >= 0],
+            )
+        return lengths, found

@@ -1,4 +1,4 @@
-"""What comes before BPE's merges: normalising a text, and cutting it into pieces."""
+"""What comes before a subword model: normalising a text, and cutting it into pieces."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,25 +8,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 import regex
 
-from tokenembed.text import chunks
+from tokenembed.text import chunks, splitters
 from tokenembed.text.splitters import GPT2_PATTERN, SPACE_PATTERN, Span, normalize_text
 
 if TYPE_CHECKING:
     from tokenembed.text.scanner import Pieces
 
-_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_PREFIX = r"[^\r\n\p{L}\p{N}]?"
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
 NAMED_PATTERNS = {
     "gpt2": GPT2_PATTERN,
     "space": SPACE_PATTERN,
-    "cl100k": rf"{_CONTRACTION}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}"
-    rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s+\z|{_SPACES}",
-    "o200k": rf"{_PREFIX}{_UPPER}*{_LOWER}+{_CONTRACTION}?"
-    rf"|{_PREFIX}{_UPPER}+{_LOWER}*{_CONTRACTION}?"
-    rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}",
+    "cl100k": splitters.CL100K_PATTERN,
+    "llama3": splitters.LLAMA3_PATTERN,
+    "o200k": splitters.O200K_PATTERN,
 }
+_LEAVE_GAPS = (
+    SPACE_PATTERN, splitters.BERT_PATTERN, splitters.UNMARKED_PATTERN, splitters.RUN_PATTERN,
+)  # fmt: skip
 WHOLE_TEXT_PATTERN = r"[\s\S]+"
 
 
@@ -55,8 +52,7 @@ class Pretokenizer:
         """`split` for compiled code: the texts' pieces, and how many precede each text's end."""
         from tokenembed.text import scanner  # Numba takes long to import.
 
-        is_plain = self.pattern == GPT2_PATTERN or not self.keeps_gaps
-        if is_plain and scanner.can_scan(self.pattern):
+        if scanner.can_scan(self.pattern, self.keeps_gaps):
             prepared = map(self.prepare, texts) if self.steps or self.add_prefix_space else texts
             data, limits = scanner.padded(list(map(chunks.utf8, prepared)))
             pieces = scanner.scan(data, limits, self.pattern)
@@ -68,7 +64,10 @@ class Pretokenizer:
     def rechunk(self, blocks: Iterable[str], by_lines: bool) -> Iterator[str]:
         """Chunks whose pieces are those of the whole text or, `by_lines`, of its lines."""
         cuts = [chunks.LINE_START] if by_lines else []
-        if self.pattern in NAMED_PATTERNS.values() and not self.add_prefix_space:
+        if self.pattern in (*NAMED_PATTERNS.values(), *_LEAVE_GAPS) and not self.add_prefix_space:
             cuts += [r"(?<=\S\n)(?=[\p{L}\p{N}])", chunks.WORD_END]
-            cuts += [r"\s" if self.pattern == SPACE_PATTERN else chunks.BEFORE_PUNCTUATION]
+            if self.pattern in _LEAVE_GAPS:
+                cuts.append(r"\s")
+            if self.pattern not in (SPACE_PATTERN, splitters.UNMARKED_PATTERN):
+                cuts.append(chunks.BEFORE_PUNCTUATION)
         return chunks.rechunk(blocks, cuts)

@@ -23,6 +23,27 @@ RAW_WORD_PATTERN = (
 SPACE_PATTERN = r"\S+"
 CHARACTER_PATTERN = r"\S"
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_PREFIX = r"[^\r\n\p{L}\p{N}]?"
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_CL100K_WORDS = rf"{_CONTRACTION}|{_PREFIX}\p{{L}}+|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*"
+CL100K_PATTERN = rf"{_CL100K_WORDS}|\s+\z|{_SPACES}"
+LLAMA3_PATTERN = f"{_CL100K_WORDS}|{_SPACES}"  # cl100k, as tokenizer.json files spell it.
+O200K_PATTERN = (
+    rf"{_PREFIX}{UPPER}*{LOWER}+{_CONTRACTION}?|{_PREFIX}{UPPER}+{LOWER}*{_CONTRACTION}?"
+    rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
+)
+# BERT makes a word of each punctuation mark, ASCII symbol and Chinese character.
+BERT_ALONE = (
+    r"\p{P}$+<=>^`|~"
+    "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0002ceaf\U0002f800-\U0002fa1f"
+)
+BERT_PATTERN = rf"[^\s{BERT_ALONE}]+|\S"
+UNMARKED_PATTERN = r"[^\s▁]+"  # Unigram's words. It reads its own marker as a space.
+MAX_RUN = 31
+RUN_KINDS = (r"[\p{L}\p{M}]", r"\p{N}", r"[^\s▁\p{L}\p{M}\p{N}]")
+RUN_PATTERN = "|".join(f"{kind}{{1,{MAX_RUN}}}" for kind in RUN_KINDS)
 
 _INVISIBLE = regex.compile(INVISIBLE_PATTERN)
 
@@ -66,7 +87,10 @@ def split_characters(text: str, lowercase: bool = False) -> list[str]:
     return regex.findall(CHARACTER_PATTERN, normalize_text(text, usual_steps(lowercase)))
 
 
-def usual_steps(lowercase: bool) -> tuple[str, ...]:
+def usual_steps(lowercase: bool, normalization: str | None = None) -> tuple[str, ...]:
+    """NFKC comes before lower case, since it makes capitals of signs such as ™."""
+    if normalization == "nfkc":
+        return ("NFKC", "Lowercase", "NFC") if lowercase else ("NFKC",)
     return ("Lowercase", "NFC") if lowercase else ("NFC",)
 
 

@@ -1,7 +1,7 @@
 """Japanese words, by SudachiPy."""
 
+import dataclasses
 import functools
-import importlib.metadata
 import itertools
 import threading
 from collections.abc import Iterable, Iterator
@@ -12,8 +12,15 @@ import regex
 
 from tokenembed import checks
 from tokenembed.parallel import map_in_threads
+from tokenembed.reporting import counted, logger
 from tokenembed.text import chunks
 from tokenembed.text.splitters import RULES, Span, normalize_text, original_spans, usual_steps
+from tokenembed.text.sudachi_dictionary import (
+    UserDictionary,
+    dictionary_version,
+    load_dictionary,
+    matching_ids,
+)
 from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, Tokenizer, number_tokens
 from tokenembed.text.vocabulary import Vocabulary
 
@@ -21,29 +28,6 @@ _MAX_BYTES = 49_149  # Sudachi's limit. It has another, of 65,535, on the text t
 _MAX_NORMALIZED_BYTES = 65_535
 _BREAKS = (r"[。！？!?]", r"[\s、，,.．]")
 _BATCH_CHARACTERS = 30_000  # A tenth of a second's work, which is how long Ctrl-C waits.
-_per_thread = threading.local()
-
-
-def dictionary_version() -> str:
-    return importlib.metadata.version("sudachidict-core")
-
-
-@functools.cache
-def _dictionary() -> Any:
-    import sudachipy
-
-    return sudachipy.Dictionary(dict="core")
-
-
-def _analyzer(mode: str, form: str, rules: int) -> Any:
-    """Sudachi releases the GIL while it works, but an analyzer serves one thread."""
-    analyzers, key = vars(_per_thread), f"{mode} {form} {rules}"
-    if key not in analyzers:
-        fields = set() if form == "surface" else {f"{form}_form"}
-        if rules > 1:  # Sudachi joins digits and katakana by these, so it needs them in every form.
-            fields |= {"pos", "normalized_form"}
-        analyzers[key] = _dictionary().tokenizer(mode, fields)
-    return analyzers[key]
 
 
 def _within_limit(line: str) -> Iterator[str]:
@@ -77,59 +61,126 @@ class SudachiTokenizer(Tokenizer):
     vocabulary: Vocabulary | None = None
     dictionary: str = field(default_factory=dictionary_version)
     rules: int = RULES
+    normalization: str | None = None
+    keep_pos: tuple[str, ...] = ()  # If any, other parts of speech are dropped.
+    edition: str = "core"  # Of the dictionary, whose version is `dictionary`.
+    user_dictionary: UserDictionary | None = None
 
     @property
     def kind(self) -> str:
         return "sudachi"
 
     def tokenize(self, text: str) -> list[str]:
-        tokens = self._tokens(self._parts(checks.text("text", text)))
+        tokens, _ = self._tokens(self._parts(checks.text("text", text)))
         return [token for token in tokens if token != LINE_BREAK_TOKEN]
+
+    def spellings(self, word: str) -> list[list[str]]:
+        """Out of its sentence, a word may get a part of speech that is dropped."""
+        kept = self.tokenize(checks.text("word", word))
+        if not self.keep_pos:
+            return [kept]
+        return [self._unfiltered.tokenize(word), *filter(None, [kept])]
 
     def offsets(self, text: str) -> list[Span]:
         chunks.utf8(checks.text("text", text))
-        steps, spans, done = usual_steps(self.lowercase), [], 0
-        for line in normalize_text(text, steps).split("\n"):
+        spans, done = [], 0
+        for line in normalize_text(text, self._steps).split("\n"):
             for part in _within_limit(line):
-                spans += [
-                    (done + word.begin(), done + word.end())
-                    for word in _analyzer(self.mode, self.form, self.rules).tokenize(part)
-                    if word.surface().strip()
-                ]
+                words = self._kept(self._analyzer().tokenize(part))
+                spans += [(done + word.begin(), done + word.end()) for word in words]
                 done += len(part)
             done += 1
-        return original_spans(text, steps, spans)
+        return original_spans(text, self._steps, spans)
 
     def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
-        _dictionary()  # Once, before the threads race to load it.
-        cuts = [chunks.LINE_START, *(f"(?<={pattern})" for pattern in _BREAKS), r"\P{M}"]
+        self.load()  # Once, before the threads race to.
+        cuts = [chunks.LINE_START, *(f"(?<={pattern})" for pattern in _BREAKS), r"[^\p{M}ﾞﾟ]"]
         parts = itertools.chain.from_iterable(map(self._parts, chunks.rechunk(blocks, cuts)))
-        return number_tokens(map_in_threads(self._tokens, _batches(parts), threads))
+
+        def batches() -> Iterator[list[str]]:
+            dropped = 0
+            for tokens, count in map_in_threads(self._tokens, _batches(parts), threads):
+                dropped += count
+                yield tokens
+            if self.keep_pos:
+                logger.info(f"Left out {counted(dropped, 'token')} of other parts of speech.")
+
+        return number_tokens(batches())
+
+    def load(self) -> frozenset[int]:
+        """Opens the dictionaries, or says what is wrong. Gives the kept parts of speech's IDs."""
+        return self._kept_ids
 
     def _parts(self, text: str) -> Iterator[str]:
         """Texts that Sudachi takes at once, with LINE_BREAK_TOKEN between those of two lines."""
         chunks.utf8(text)
-        for number, line in enumerate(
-            normalize_text(text, usual_steps(self.lowercase)).split("\n")
-        ):
+        for number, line in enumerate(normalize_text(text, self._steps).split("\n")):
             if number:
                 yield LINE_BREAK_TOKEN
             yield from _within_limit(line)
 
-    def _tokens(self, parts: Iterable[str]) -> list[str]:
+    def _tokens(self, parts: Iterable[str]) -> tuple[list[str], int]:
+        """The tokens, and how many others `keep_pos` dropped."""
         from sudachipy import Morpheme
 
-        analyze = _analyzer(self.mode, self.form, self.rules).tokenize
+        analyze = self._analyzer().tokenize
+        form_of = getattr(Morpheme, "surface" if self.form == "surface" else f"{self.form}_form")
         tokens: list[str] = []
+        dropped = 0
         for part in parts:
             if part == LINE_BREAK_TOKEN:
                 tokens.append(part)
-            elif self.form == "surface":
-                tokens += filter(str.strip, map(Morpheme.surface, analyze(part)))
+            elif self.form == "surface" and not self.keep_pos:
+                tokens += filter(str.strip, _surfaces(analyze(part), part))
             else:
-                form_of = getattr(Morpheme, f"{self.form}_form")
-                tokens += (form_of(word) for word in analyze(part) if word.surface().strip())
-        return tokens
+                words = analyze(part)
+                kept = self._kept(words)
+                tokens += map(form_of, kept)
+                dropped += len(words) - len(kept)
+        return tokens, dropped
+
+    def _kept(self, words: Iterable[Any]) -> list[Any]:
+        if ids := self._kept_ids:
+            words = [word for word in words if word.part_of_speech_id() in ids]
+        return [word for word in words if word.surface().strip()]
+
+    def _analyzer(self) -> Any:
+        """Sudachi releases the GIL while it works, but an analyzer serves one thread."""
+        own = vars(self._per_thread)
+        if not own:
+            fields = set() if self.form == "surface" else {f"{self.form}_form"}
+            if self.rules > 1:  # Sudachi joins digits and katakana by these, in every form.
+                fields |= {"pos", "normalized_form"}
+            own["analyzer"] = self._dictionary.tokenizer(self.mode, fields)
+        return own["analyzer"]
+
+    @property
+    def _steps(self) -> tuple[str, ...]:
+        return usual_steps(self.lowercase, self.normalization)
+
+    @functools.cached_property
+    def _per_thread(self) -> threading.local:
+        return threading.local()
+
+    @functools.cached_property
+    def _dictionary(self) -> Any:
+        return load_dictionary(self.edition, self.dictionary, self.user_dictionary)
+
+    @functools.cached_property
+    def _kept_ids(self) -> frozenset[int]:
+        return matching_ids(self._dictionary, self.keep_pos)
+
+    @functools.cached_property
+    def _unfiltered(self) -> "SudachiTokenizer":
+        return dataclasses.replace(self, keep_pos=())
+
+
+def _surfaces(words: Any, text: str) -> list[str]:
+    """Printing the list joins it with spaces in one call, with no Python object for each word."""
+    printed = str(words)
+    if printed.count("   ") == text.count(" "):  # Each space of the text is a word by itself.
+        return printed.split(" ")
+    return [word.surface() for word in words]
 
 
 def _batches(parts: Iterable[str]) -> Iterator[list[str]]:

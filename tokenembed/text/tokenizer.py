@@ -144,6 +144,29 @@ class Tokenizer(ABC):
         return flattened([self.encode(text) for text in texts])
 
 
+class TokenizerOfTokens(Tokenizer):
+    """One that joins or drops the tokens of another."""
+
+    words: Tokenizer
+
+    @property
+    def kind(self) -> str:
+        return self.words.kind
+
+    @abstractmethod
+    def change_chunks(self, chunks: Iterable[NumberedChunk]) -> Iterator[NumberedChunk]:
+        """Does its own work on a stream of the tokens of `words`."""
+
+    def number_lines(self, blocks: Iterable[str], threads: int | None) -> Iterator[NumberedChunk]:
+        return self.change_chunks(self.words.number_lines(blocks, threads))
+
+
+def layers_of(tokenizer: Tokenizer) -> list[Any]:
+    """The tokenizer that splits the text, then each that works on its tokens, in order."""
+    is_outer = isinstance(tokenizer, TokenizerOfTokens)
+    return [*(layers_of(tokenizer.words) if is_outer else ()), tokenizer]  # type: ignore[attr-defined]
+
+
 def without_caches(owner: object) -> dict[str, Any]:
     """An object's attributes, less its cached properties."""
     return {

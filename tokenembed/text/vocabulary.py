@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tokenembed.errors import InputError, UnknownTokenError, did_you_mean
 from tokenembed.reporting import brief
+from tokenembed.text import unspaced
 
 UNKNOWN_TOKEN = "<unk>"
 
@@ -102,7 +103,8 @@ def checked_ids(ids: ArrayLike, vocab_size: int) -> np.ndarray:
 
 
 def unknown_token_error(token: str, known: Iterable[str]) -> UnknownTokenError:
+    absent = "It was absent from the corpus, or rarer than --min_count."
     hint = (
-        did_you_mean(token, known) or " It was absent from the corpus, or rarer than --min_count."
+        did_you_mean(token, known) or f" {unspaced.ADVICE if unspaced.is_clause(token) else absent}"
     )
     return UnknownTokenError(f"{brief(token)} is not in the vocabulary.{hint}")

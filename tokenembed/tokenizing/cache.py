@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tokenembed.config import BPE_KINDS, TokenizerConfig
+from tokenembed.config import SUBWORD_KINDS, TokenizerConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.data.encoded import EncodedCorpus, open_encoded, save_index
 from tokenembed.errors import InputError
@@ -17,10 +17,11 @@ from tokenembed.formats.tokenizer_files import (
     save_tokenizer,
 )
 from tokenembed.formats.tokenizer_json import to_document
+from tokenembed.formats.word_lists import read_list_bytes
 from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
 from tokenembed.text.splitters import RULES
-from tokenembed.text.sudachi import dictionary_version
+from tokenembed.text.sudachi_dictionary import dictionary_version
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.tokenizing.choosing import ready_tokenizer, tokenizer_kind
 from tokenembed.tokenizing.encoding import encode
@@ -48,10 +49,13 @@ def encode_corpus(
         folder = Path(tempfile.mkdtemp(dir=cache))
         return _store(*encode(corpus, config, inherited, rules, folder), rules)
     settings = TokenizerConfig(**config.values_of(TokenizerConfig)).result_values()
-    if inherited or tokenizer_kind(config) not in BPE_KINDS:
+    if inherited or tokenizer_kind(config) not in SUBWORD_KINDS:
         del settings["vocab_size"]  # It only shortens the vocabulary, after encoding.
     if tokenizer_kind(config) == "sudachi":
-        settings["dictionary"] = dictionary_version()
+        settings["dictionary"] = dictionary_version(config.sudachi_dictionary)
+    for flag in ("stop_words", "user_dictionary"):
+        if settings[flag] and not inherited:
+            settings[flag] = hashlib.sha256(read_list_bytes(settings[flag])).hexdigest()
     key = [_CACHE_VERSION, rules, digest, settings, inherited and to_document(inherited)]
     folder = cache / hashlib.sha256(json_bytes(key, None)).hexdigest()[:32]
     with FileLock(folder.with_suffix(".lock")):

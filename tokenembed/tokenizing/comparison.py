@@ -5,15 +5,16 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import regex
 
-from tokenembed.config import TokenizerConfig
+from tokenembed.config import SUBWORD_KINDS, TokenizerConfig
 from tokenembed.data.corpus import Corpus
-from tokenembed.errors import InputError
+from tokenembed.errors import InputError, UsageError
 from tokenembed.reporting import logger
 from tokenembed.text import unspaced
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN
-from tokenembed.tokenizing.choosing import ready_tokenizer, tokenizer_kind
+from tokenembed.tokenizing.choosing import NEEDED_KINDS, ready_tokenizer, tokenizer_kind
 from tokenembed.tokenizing.learning import train_tokenizer
 
 MAX_CHARACTERS = 20_000_000
@@ -43,17 +44,36 @@ def compare_tokenizers(
     del passages[every - 1 :: every]
     pieces = "\n".join(passages[:: len(passages) // 200 + 1]).split()
     words = "sudachi" if unspaced.unspaced_share(pieces, [1] * len(pieces)) > 0.2 else "word"
-    for name in names or [words, "char", "bpe", "byte_bpe"]:
-        settings = dataclasses.replace(config, tokenizer=name)
+    for name in names or [words, "char", *SUBWORD_KINDS]:
+        unread = {
+            flag: getattr(TokenizerConfig, flag)
+            for flag, kinds in NEEDED_KINDS.items()
+            if name.lower() not in kinds and getattr(config, flag)
+        }
+        for flag in unread:
+            logger.info(f"--{flag} does not apply to {name}.")
+        settings = dataclasses.replace(config, tokenizer=name, **unread)
         kind = tokenizer_kind(settings)
         if kind is not None and kind != "byte_bpe":
-            cap = config.vocab_size if kind == "bpe" else None
+            cap = config.vocab_size if kind in SUBWORD_KINDS else None
             settings = dataclasses.replace(settings, unknown_token=UNKNOWN_TOKEN, vocab_size=cap)
-        tokenizer = train_tokenizer(iter(passages), settings) if kind else ready_tokenizer(settings)
+        try:
+            tokenizer = (
+                train_tokenizer(iter(passages), settings) if kind else ready_tokenizer(settings)
+            )
+        except UsageError as error:
+            if names or kind not in ("unigram", "wordpiece"):
+                raise
+            logger.warning(f"Left out {kind}: {error.with_flags}")  # Its alphabet is larger.
+            continue
         assert tokenizer is not None
         vocabulary = tokenizer.known_tokens
-        if vocabulary.unknown is None and tokenizer.splits_words:
-            length, unknown = len(tokenizer.encode_flat(held_out)[0]), 0
+        if tokenizer.splits_words:
+            ids = tokenizer.encode_flat(held_out)[0]
+            length = len(ids)
+            unknown = (
+                int(np.sum(ids == vocabulary.ids[vocabulary.unknown])) if vocabulary.unknown else 0
+            )
         else:
             tokens = list(itertools.chain.from_iterable(map(tokenizer.tokenize, held_out)))
             length = len(tokens)

@@ -12,15 +12,29 @@ from tokenembed.config import SPACED_KINDS, TokenizerConfig
 from tokenembed.data.corpus import Corpus, Passage, joined
 from tokenembed.data.encoded import EncodedCorpus, write_encoded
 from tokenembed.errors import InputError
+from tokenembed.formats.word_lists import read_stop_words
 from tokenembed.reporting import counted, logger
 from tokenembed.text import unspaced
-from tokenembed.text.bpe_training import train_bpe_tokenizer
-from tokenembed.text.pattern_tokenizer import PatternTokenizer
-from tokenembed.text.phrases import JOINER, Phrase, PhraseTokenizer
-from tokenembed.text.splitters import normalize_token
-from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, Tokenizer, number_tokens
+from tokenembed.text.bpe.training import Trace, train_bpe_tokenizer
+from tokenembed.text.phrases import PhraseTokenizer
+from tokenembed.text.splitters import normalize_text, normalize_token
+from tokenembed.text.stop_words import StopWordTokenizer
+from tokenembed.text.tokenizer import (
+    LINE_BREAK_TOKEN,
+    NumberedChunk,
+    Tokenizer,
+    layers_of,
+    number_tokens,
+)
+from tokenembed.text.unigram.training import train_unigram_tokenizer
 from tokenembed.text.vocabulary import Vocabulary
-from tokenembed.tokenizing.choosing import folds_case, ready_tokenizer, tokenizer_kind
+from tokenembed.text.wordpiece.training import train_wordpiece_tokenizer
+from tokenembed.tokenizing.choosing import (
+    folds_case,
+    ready_tokenizer,
+    tokenizer_kind,
+    without_stop_words,
+)
 
 
 def encode(
@@ -28,20 +42,42 @@ def encode(
 ) -> tuple[Tokenizer, EncodedCorpus]:
     if not config.phrases:
         return _encode_tokens(corpus, config, inherited, rules, folder)
-    from tokenembed.data.collocations import find_phrases  # Numba takes long to import.
+    from tokenembed.tokenizing.phrasing import learn_phrases  # Numba takes long to import.
 
-    old: tuple[Phrase, ...] = ()
-    if isinstance(inherited, PhraseTokenizer):
-        old, inherited = inherited.phrases, inherited.words
+    splitter, *layers = layers_of(inherited) if inherited else [None]
+    if config.stop_words and not layers:
+        read_stop_words(config.stop_words)  # A bad file is refused before the corpus is read.
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        tokenizer, words = _encode_tokens(corpus, config, inherited, rules, Path(scratch))
-        phrases = find_phrases(
-            words, config.phrase_threshold, config.phrase_min_count, config.threads
-        )
-        examples = "".join(f" {JOINER.join(phrase)}" for phrase in phrases[:5])
-        logger.info(f"Found {counted(len(phrases), 'phrase')}.{examples}")
-        joiner = PhraseTokenizer(tokenizer, tuple(dict.fromkeys(old + phrases)))
-        return joiner, write_encoded(joiner.join_chunks(words.chunks()), folder)
+        all_words = dataclasses.replace(config, stop_words=None)
+        splitter, words = _encode_tokens(corpus, all_words, splitter, rules, Path(scratch))
+        old = [p for layer in layers if isinstance(layer, PhraseTokenizer) for p in layer.phrases]
+        phrases = tuple(dict.fromkeys([*old, *learn_phrases(words, splitter, config)]))
+        tokenizer: Tokenizer = PhraseTokenizer(splitter, phrases)
+        if isinstance(inherited, StopWordTokenizer):
+            tokenizer = StopWordTokenizer(tokenizer, inherited.stop_words)
+        else:
+            tokenizer = without_stop_words(tokenizer, config.stop_words)
+        return tokenizer, write_encoded(_through_layers(tokenizer, words.chunks()), folder)
+
+
+def learn_subwords(
+    blocks: Iterable[str], config: TokenizerConfig, trace: Trace | None = None
+) -> Tokenizer:
+    config = dataclasses.replace(config, tokenizer=config.tokenizer.lower())
+    if config.tokenizer == "unigram":
+        return train_unigram_tokenizer(blocks, config)
+    if config.tokenizer == "wordpiece":
+        return train_wordpiece_tokenizer(blocks, config)
+    return train_bpe_tokenizer(blocks, config, trace)
+
+
+def _through_layers(
+    tokenizer: Tokenizer, chunks: Iterator[NumberedChunk]
+) -> Iterator[NumberedChunk]:
+    """Words that are split already get a tokenizer's phrases and stop words."""
+    for layer in layers_of(tokenizer)[1:]:
+        chunks = layer.change_chunks(chunks)
+    return chunks
 
 
 def _encode_tokens(
@@ -54,16 +90,15 @@ def _encode_tokens(
     if rules == 1:  # Only an iterable that began with a token list was taken as it was.
         takes_lists = takes_lists and starts_split and not corpus.sources
     if starts_split and takes_lists and not inherited:
-        inherited = PatternTokenizer("space", bool(config.lowercase))
+        inherited = ready_tokenizer(dataclasses.replace(config, tokenizer="space"))
     tokenizer = inherited or ready_tokenizer(config, rules=rules)
     if tokenizer is None:
         with tempfile.TemporaryFile(
             "w+", encoding="utf-8", errors="surrogatepass", newline="", dir=folder
         ) as copy:
-            settings = dataclasses.replace(config, tokenizer=config.tokenizer.lower())
-            # BPE reads the text twice.
+            # The text is read twice: to learn subwords, and to encode.
             copied = (block for block in plain_text(passages, kind) if copy.write(block))
-            tokenizer = train_bpe_tokenizer(copied, settings)
+            tokenizer = learn_subwords(copied, config)
             copy.seek(0)
             text = iter(lambda: copy.read(1 << 20), "")
             return tokenizer, write_encoded(tokenizer.number_lines(text, config.threads), folder)
@@ -114,11 +149,10 @@ def _number_passages(
 ) -> Iterator[NumberedChunk]:
     """The tokenizer splits the texts, and token lists are taken as they are."""
     known, kinds = 0, set()
+    widths = ["NFKC"] * (layers_of(tokenizer)[0].normalization == "nfkc")
     for is_split, run in itertools.groupby(passages, lambda passage: isinstance(passage, list)):
         if is_split:
-            chunks = _number_token_lists(run, lowercase)
-            if isinstance(tokenizer, PhraseTokenizer):
-                chunks = tokenizer.join_chunks(chunks)
+            chunks = _through_layers(tokenizer, _number_token_lists(run, lowercase, widths))
         else:
             chunks = tokenizer.number_lines(run, threads)  # type: ignore[arg-type]
         first = known
@@ -153,9 +187,10 @@ def _within(vocabulary: Vocabulary, chunks: Iterable[NumberedChunk]) -> Iterator
 
 
 def _number_token_lists(
-    documents: Iterator[Iterable[str]], lowercase: bool
+    documents: Iterator[Iterable[str]], lowercase: bool, steps: list[str]
 ) -> Iterator[NumberedChunk]:
     tokens = itertools.chain.from_iterable((*document, LINE_BREAK_TOKEN) for document in documents)
     batches = iter(lambda: list(itertools.islice(tokens, 1 << 18)), [])
     for numbers, new_tokens in number_tokens(batches):
-        yield NumberedChunk(numbers, [normalize_token(token, lowercase) for token in new_tokens])
+        spelled = [normalize_token(normalize_text(token, steps), lowercase) for token in new_tokens]
+        yield NumberedChunk(numbers, spelled)

@@ -1,22 +1,21 @@
 """Learning a tokenizer from a corpus."""
 
-import dataclasses
 import math
 import tempfile
 from numbers import Real
 from pathlib import Path
 
 from tokenembed import checks
-from tokenembed.config import BPE_KINDS, TOKENIZER_KINDS, ReadConfig, TokenizerConfig
+from tokenembed.config import BPE_KINDS, SUBWORD_KINDS, TOKENIZER_KINDS, ReadConfig, TokenizerConfig
 from tokenembed.data.corpus import Corpus, CorpusLike
 from tokenembed.errors import UsageError
 from tokenembed.progress_bars import showing_progress
-from tokenembed.text.bpe_training import Trace, train_bpe_tokenizer
+from tokenembed.text.bpe.training import Trace
 from tokenembed.text.splitters import RULES
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.vocabulary import UNKNOWN_TOKEN, build_vocabulary
 from tokenembed.tokenizing.choosing import tokenizer_kind
-from tokenembed.tokenizing.encoding import encode, plain_text
+from tokenembed.tokenizing.encoding import encode, learn_subwords, plain_text
 
 
 def train_tokenizer(
@@ -26,7 +25,7 @@ def train_tokenizer(
     min_count: int = 1,
     trace: Trace | None = None,
 ) -> Tokenizer:
-    """Learns BPE's merges, or another kind's vocabulary with an unknown token at ID 0.
+    """Learns subwords, or a vocabulary of words with an unknown token at ID 0.
 
     Args:
         corpus: As for `train`.
@@ -35,7 +34,8 @@ def train_tokenizer(
         trace: Called with each round of BPE, which then runs the plain functions.
 
     BPE is from Sennrich et al. (2016), "Neural Machine Translation of Rare Words with Subword
-    Units".
+    Units"; Unigram from Kudo (2018), "Subword Regularization"; and WordPiece from Wu et al. (2016),
+    "Google's Neural Machine Translation System".
     """
     checks.instance("config", config, TokenizerConfig)
     checks.instance("reading", reading, ReadConfig)
@@ -55,13 +55,13 @@ def train_tokenizer(
 def _learn(
     opened: Corpus, config: TokenizerConfig, kind: str, min_count: int, trace: Trace | None
 ) -> Tokenizer:
-    if kind in BPE_KINDS:
-        return train_bpe_tokenizer(
-            plain_text(opened.passages(), kind), dataclasses.replace(config, tokenizer=kind), trace
-        )
-    if trace or config.special_tokens:
+    if trace and kind not in BPE_KINDS:
+        raise UsageError("--trace is for BPE. Pass --tokenizer=bpe or byte_bpe.")
+    if kind in SUBWORD_KINDS:
+        return learn_subwords(plain_text(opened.passages(), kind), config, trace)
+    if config.special_tokens:
         raise UsageError(
-            "--trace and --special_tokens are for BPE. Pass --tokenizer=bpe or byte_bpe."
+            f"--special_tokens is for subwords. Pass --tokenizer={' or '.join(SUBWORD_KINDS)}."
         )
     with tempfile.TemporaryDirectory() as scratch:
         tokenizer, encoded = encode(opened, config, None, RULES, Path(scratch))

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from tokenembed import checks
-from tokenembed.config import BPE_KINDS, TrainConfig
+from tokenembed.config import SUBWORD_KINDS, TrainConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError
 from tokenembed.files import split_paths
@@ -35,17 +35,18 @@ def with_arguments(config: TrainConfig, model: Any, optimizer: Any, **others: An
 
 
 def require_fitting_tokenizer(config: TrainConfig) -> None:
-    is_bpe = tokenizer_kind(config) in BPE_KINDS
-    if not is_bpe and (config.special_tokens or config.unknown_token or config.bpe_split):
+    learns = tokenizer_kind(config) in SUBWORD_KINDS
+    if not learns and (config.special_tokens or config.unknown_token or config.bpe_split):
         raise UsageError(
-            "--special_tokens, --unknown_token and --bpe_split are for learning BPE. "
+            "--special_tokens, --unknown_token and --bpe_split are for learning subwords. "
             "Drop them, or pass --tokenizer=bpe."
         )
 
 
 def input_files(corpus: Corpus, config: TrainConfig) -> list[str]:
     """What a run reads, other than the vectors that it may update in place."""
-    files = [*corpus.files, *split_paths(config.benchmarks), *filter(None, [config.freeze])]
+    lists = filter(None, [config.freeze, config.stop_words, config.user_dictionary])
+    files = [*corpus.files, *split_paths(config.benchmarks), *lists]
     if tokenizer_kind(config) is None:
         files += [config.tokenizer, f"{config.tokenizer}/{TOKENIZER}"]
     return files

@@ -23,14 +23,19 @@ from tokenembed.models.catalog import model_of
 from tokenembed.models.source import WarmStart
 from tokenembed.models.tables import typical_norm
 from tokenembed.reporting import counted, logger
-from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.tokenizer import Tokenizer
-from tokenembed.tokenizing.choosing import folds_case, with_tokens
+from tokenembed.tokenizing.choosing import folds_case, is_cased, ready_tokenizer, with_tokens
 from tokenembed.vectors.basics import cosine, top_indices, unit_vectors
 from tokenembed.vectors.embeddings import Embeddings, exact_rows, load_static
 
 _REPORTED_WORDS = 20
-_CASED_SHARE = 0.02  # Of a file's tokens. With more capitals than this, the corpus keeps its own.
+_PREPROCESSING = (
+    "normalization",
+    "stop_words",
+    "keep_pos",
+    "user_dictionary",
+    "sudachi_dictionary",
+)
 _GUESS_LENGTH = 0.5  # Of a known row's length.
 _ANCHOR_OCCURRENCES = 100
 _GUESS_WINDOW, _GUESS_SUBSAMPLE = 5, 1e-4
@@ -68,10 +73,9 @@ def inherited_tokenizer(
         return None
     kind, tokenizer = config.tokenizer.lower(), source.tokenizer
     if tokenizer is None:
-        capitals = sum(token != token.lower() for token in source.tokens)
-        is_cased = capitals > _CASED_SHARE * len(source)
-        keeps_case = is_cased and kind == "word" and config.lowercase is None
-        return PatternTokenizer("word", lowercase=False, rules=rules) if keeps_case else None
+        if kind != "word" or config.lowercase is not None or not is_cased(source.tokens):
+            return None
+        return ready_tokenizer(dataclasses.replace(config, lowercase=False), rules=rules)
     if kind not in ("word", tokenizer.kind):
         return None
     if config.lowercase not in (None, folds_case(tokenizer)) or (
@@ -80,6 +84,10 @@ def inherited_tokenizer(
         raise UsageError(
             f"{config.init_from} brings its tokenizer. Drop --lowercase and --phrases."
         )
+    for flag in _PREPROCESSING:
+        its_own = source.info.get("config", {}).get(flag)
+        if getattr(config, flag) not in (getattr(TrainConfig, flag), its_own):
+            raise UsageError(f"{config.init_from} brings its tokenizer. Drop --{flag}.")
     logger.info(f"Splitting text as {config.init_from} does, with its {tokenizer.kind} tokenizer.")
     return tokenizer.with_vocabulary(None)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar, cast
 import numpy as np
 
 from tokenembed import checks
-from tokenembed.errors import MissingExtraError, UsageError
+from tokenembed.errors import MissingExtraError, UnknownTokenError, UsageError
 from tokenembed.files import PathLike
 from tokenembed.formats.model_folder import write_model
 from tokenembed.formats.stored import ROW_ARRAYS, StoredVectors, checked_tokens, require_finite
@@ -16,7 +16,7 @@ from tokenembed.formats.token_list import TokenList
 from tokenembed.formats.vector_files import export_vectors, read_vectors
 from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.splitters import normalize_token, split_spaces, split_words
-from tokenembed.text.tokenizer import Tokenizer, without_caches
+from tokenembed.text.tokenizer import Tokenizer, layers_of, without_caches
 from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.basics import cosine, cosines_to, top_indices, unit_vectors
 from tokenembed.vectors.sums import is_sum, parse_sum
@@ -231,6 +231,16 @@ class Embeddings(StoredVectors):
                 for i in np.flatnonzero(rows < 0):
                     logger.info(f"{tokens[i]!r} is unseen, so it is composed from its n-grams.")
                 return matrix.mean(0), rows[rows >= 0].tolist()
+        if (
+            self.tokenizer
+            and not self.tokenizer.splits_words
+            and not self.tokenize(word)
+            and _drops(self.tokenizer, word)
+        ):
+            raise UnknownTokenError(
+                f"{brief(word)} has no vector: the model leaves out its stop words, and parts of "
+                "speech outside --keep_pos."
+            )
         is_one_token = spellings and len(spellings[0]) == 1
         raise unknown_token_error(spellings[0][0] if is_one_token else word, self.tokens)
 
@@ -263,6 +273,11 @@ class Embeddings(StoredVectors):
             stored.counts = None if "counts" in stale else self.counts
             stored.other_arrays = {n: a for n, a in self.other_arrays.items() if n not in stale}
         return stored
+
+
+def _drops(tokenizer: Tokenizer, word: str) -> bool:
+    """Whether a word that gives no token did have some, before they were filtered."""
+    return any(layers_of(tokenizer)[0].spellings(word))
 
 
 def exact_rows(vectors: Embeddings) -> dict[str, int]:

@@ -9,11 +9,12 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from tokenembed import checks
-from tokenembed.config import ReadConfig
+from tokenembed.config import SPACED_KINDS, ReadConfig
 from tokenembed.data.corpus import rows_of
 from tokenembed.errors import InputError, UsageError
 from tokenembed.formats import model2vec, sentence_settings
 from tokenembed.reporting import brief, counted, logger
+from tokenembed.text import unspaced
 from tokenembed.text.documents import Document, as_text
 from tokenembed.vectors.basics import cosine, unit_vectors
 from tokenembed.vectors.embeddings import Embeddings
@@ -70,7 +71,12 @@ def nearest_lines(
     top_k = checks.whole_number("top_k", top_k, 0)
     documents, to_pool = itertools.tee(rows_of(lines, "lines", reading))
     if not vectors.look_up(vectors.tokenize(checks.text("query", query)))[1].any():
-        raise InputError(f"No token of {brief(query)} is in the vocabulary. Try other words.")
+        fix = (
+            unspaced.ADVICE
+            if unspaced.is_clause(query) and not vectors.tokenizer
+            else "Try other words."
+        )
+        raise InputError(f"No token of {brief(query)} is in the vocabulary. {fix}")
     (target,) = _pool(vectors, [query], pooling)
     pooled = _pool(vectors, to_pool, pooling)
     batches = iter(lambda: list(itertools.islice(pooled, _BATCH_LINES)), [])
@@ -97,6 +103,7 @@ def _pool(vectors: Embeddings, documents: Iterable[Document], pooling: str) -> I
         )
     weights, owners_way = token_weights(vectors, pooling), vectors.info.get(model2vec.KEY)
     tally: Counter[str] = Counter()
+    needs_spaces = vectors.tokenizer is None or vectors.tokenizer.kind in SPACED_KINDS
     for document in documents:
         # Memory must not follow a line's length.
         repeats = Counter(_tokens(vectors, document, owners_way, tally))
@@ -107,8 +114,11 @@ def _pool(vectors: Embeddings, documents: Iterable[Document], pooling: str) -> I
         tally["unknown"] += int(counts @ ~is_found)
         tally["composed"] += int(counts @ (is_found & (rows < 0)))
         tally["empty"] += not is_found.any()
+        if needs_spaces:
+            _count_clauses(tokens, rows, tally)
         mean = line_weights @ matrix / (line_weights.sum() or 1)
         yield unit_vectors(mean) if owners_way and owners_way["normalize"] else mean
+    _notice_clauses(vectors, tally)
     seen = counted(tally["seen"], "token")
     if tally["composed"]:
         logger.info(f"Composed {tally['composed']:,} unseen of {seen} from n-grams.")
@@ -120,6 +130,26 @@ def _pool(vectors: Embeddings, documents: Iterable[Document], pooling: str) -> I
         logger.info(
             f"{counted(tally['empty'], 'line')} had no known token, and so a vector of zeros."
         )
+
+
+def _count_clauses(tokens: list[str], rows: np.ndarray, tally: Counter[str]) -> None:
+    tally["characters"] += sum(map(len, tokens))
+    tally["with rows"] += int((rows >= 0).sum())
+    for token in itertools.compress(tokens, rows < 0):
+        tally["in clauses"] += len(token) * unspaced.is_clause(token)
+        tally["with hiragana"] += unspaced.has_hiragana(token)
+
+
+def _notice_clauses(vectors: Embeddings, tally: Counter[str]) -> None:
+    """Japanese that is not split would give zeros, or n-grams' guesses for whole clauses."""
+    share = tally["in clauses"] / max(tally["characters"], 1)
+    if tally["with hiragana"] and not tally["with rows"] and vectors.subwords is None:
+        share = 1
+    message = f"{share:.0%} of the text is in clauses that have no vector. {unspaced.ADVICE}"
+    if share > 0.5 and vectors.tokenizer is None:
+        raise InputError(message)
+    if share > 0.05:
+        logger.warning(message)
 
 
 def _tokens(

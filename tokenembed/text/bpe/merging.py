@@ -13,82 +13,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokenembed.intrinsics import prefetch
-from tokenembed.jit import allocating, compiled, helper
+from tokenembed.jit import allocating, helper
 from tokenembed.parallel import interruptibly
-from tokenembed.text.scanner import Pieces, character_at
+from tokenembed.text.cells import SEPARATOR, Alphabet, lay_out, weight_at
+from tokenembed.text.scanner import Pieces
 
 _LOOKAHEAD = 16
 _LOW_HALF = 0xFFFFFFFF
-_SEPARATOR = 0  # So a token's cells hold its ID plus one.
 
 
 class _Text(NamedTuple):
     cells: np.ndarray
-    weights: np.ndarray  # How often each cell's word occurs. Words past its end occur once.
+    weights: np.ndarray
     lengths: np.ndarray  # Of each token, in cells.
     places: np.ndarray  # The pairs' lists, end to end.
 
 
-def characters_of(words: Pieces) -> list[str]:
-    seen = np.zeros(0x110000, np.bool_)
-    _mark_characters(words.data, int(words.ends[-1]), seen)
-    return [chr(code_point) for code_point in np.flatnonzero(seen)]
-
-
 def learn_merges(
-    words: Pieces, counts: np.ndarray, alphabet: list[int], is_bytes: bool, merge_count: int
-) -> np.ndarray:
-    """Up to `merge_count` pairs of IDs. `alphabet` lists the bytes or code points by ID."""
-    size = int(words.ends[-1]) + words.size + 1
-    merge_count = min(merge_count, size)
-    token_count = len(alphabet) + merge_count + 1
-    cell_of_unit = np.zeros(max(alphabet) + 1, np.int32)
-    cell_of_unit[alphabet] = np.arange(1, len(alphabet) + 1)
-    repeated = counts > 1
-    order = np.concatenate([np.flatnonzero(repeated), np.flatnonzero(~repeated)])
-    cells = np.zeros(size, np.uint16 if token_count <= 1 << 16 else np.int32)
-    weights = np.ones(1 + int((words.ends - words.starts + 1)[repeated].sum()), np.int64)
-    size = _lay_out(*words, order, counts, cell_of_unit, is_bytes, cells, weights)
-    places = np.empty(size * 3 // 2, np.uint32)
-    text = _Text(cells[:size], weights, np.ones(token_count, np.int64), places)
+    words: Pieces, counts: np.ndarray, alphabet: Alphabet, merge_count: int
+) -> list[list[int]]:
+    """Up to `merge_count` pairs of IDs."""
+    merge_count = min(merge_count, int(words.ends[-1]))
+    token_count = alphabet.size + merge_count + 1
+    cells, weights = lay_out(words, counts, alphabet, token_count)
+    places = np.empty(len(cells) * 3 // 2, np.uint32)
+    text = _Text(cells, weights, np.ones(token_count, np.int64), places)
     # Pairs far too rare to be merged stay out of the heap, until it runs dry.
     floor = max(int(counts @ (words.ends - words.starts)) // (200 * token_count), 1)
     merges = np.zeros((merge_count, 2), np.int64)
-    return merges[: interruptibly(lambda: _learn(text, len(alphabet) + 1, floor, merges))] - 1
-
-
-@compiled
-def _mark_characters(data: np.ndarray, end: int, seen: np.ndarray) -> None:
-    position = 0
-    while position < end:
-        code_point, position = character_at(data, position)
-        seen[code_point] = True
-
-
-@compiled
-def _lay_out(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, order: np.ndarray, counts: np.ndarray,
-    cell_of_unit: np.ndarray, is_bytes: bool, cells: np.ndarray, weights: np.ndarray,
-) -> int:  # fmt: skip
-    size = 1
-    for word in order:
-        position = starts[word]
-        while position < ends[word]:
-            if is_bytes:
-                unit, position = data[position], position + 1
-            else:
-                unit, position = character_at(data, position)
-            cells[size] = cell_of_unit[unit]
-            if counts[word] > 1:
-                weights[size] = counts[word]
-            size += 1
-        size += 1
-    return size
-
-
-@helper
-def _weight(text: _Text, place: int) -> int:
-    return text.weights[place] if place < len(text.weights) else 1
+    learned = interruptibly(lambda: _learn(text, alphabet.size + 1, floor, merges))
+    return (merges[:learned] - 1).tolist()
 
 
 @helper
@@ -101,7 +55,7 @@ def _recount(text: _Text, left: int, right: int, first: int, end: int) -> tuple[
         if text.cells[place] == left and text.cells[place + text.lengths[left]] == right:
             text.places[kept] = place
             kept += 1
-            count += _weight(text, place)
+            count += weight_at(text.weights, place)
     return count, kept
 
 
@@ -113,7 +67,7 @@ def _merge(text: _Text, left: int, right: int, token: int, first: int, end: int)
     for i in range(first, end):
         place = text.places[i]
         if text.cells[place] == left:  # Not so in "aaa", after its first two have merged.
-            text.cells[place + text.lengths[left]] = _SEPARATOR
+            text.cells[place + text.lengths[left]] = SEPARATOR
             text.cells[place] = text.cells[place + text.lengths[token] - 1] = token
             text.places[kept] = place
             kept += 1
@@ -131,16 +85,16 @@ def _add_pairs(
     for i in range(len(places)):
         neighbor = text.cells[places[i] + (text.lengths[token] if looks_right else -1)]
         if not looks_right and neighbor == token:  # Seen when looking right.
-            neighbor = _SEPARATOR
+            neighbor = SEPARATOR
         neighbors[i] = neighbor
         if tallies[neighbor, 0] == 0:
             distinct.append(neighbor)
-        tallies[neighbor, 0] += _weight(text, places[i])
+        tallies[neighbor, 0] += weight_at(text.weights, places[i])
         tallies[neighbor, 1] += 1
     for neighbor in distinct:
         count, length = tallies[neighbor, 0], tallies[neighbor, 1]
         tallies[neighbor, 1] = -1  # From here on: where its next place goes.
-        if neighbor != _SEPARATOR and count >= floor:
+        if neighbor != SEPARATOR and count >= floor:
             pair = token << 32 | neighbor if looks_right else neighbor << 32 | token
             heapq.heappush(heap, (-count, np.int64(pair), free, free + length))
             tallies[neighbor, 1] = free

@@ -34,7 +34,7 @@ def merge_pair(word: Word, pair: Pair) -> Word:
 
 
 def merge_rounds(
-    word_counts: Mapping[str, int], alphabet: Sequence[str]
+    word_counts: Mapping[str, int] | Mapping[Word, int], alphabet: Sequence[str]
 ) -> Iterator[tuple[Counter[Pair], Pair]]:
     """Each round's counts and the pair that it merges. A tie goes to the pair with smaller IDs."""
     words = {tuple(word): count for word, count in word_counts.items()}

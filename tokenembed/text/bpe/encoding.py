@@ -4,22 +4,28 @@ A long piece, such as a Japanese clause, is first cut where no merge could join 
 parts are short, and repeat.
 """
 
-import threading
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tokenembed.intrinsics import prefetch
 from tokenembed.jit import compiled, helper
-from tokenembed.text.piece_table import HASH_MULTIPLIER, leading_bytes, slot_of
-from tokenembed.text.scanner import Pieces, as_pieces, character_at
+from tokenembed.text.characters import character_at
+from tokenembed.text.piece_cache import (
+    CACHED_BYTES,
+    CACHED_IDS,
+    LOOKAHEAD,
+    Cache,
+    Caches,
+    expect,
+    recall,
+    remember,
+)
+from tokenembed.text.piece_table import HASH_MULTIPLIER, PieceTable, leading_bytes, with_keys
+from tokenembed.text.scanner import Pieces, as_pieces
 
-_CACHE_SLOTS = 1 << 18
-_CACHED_BYTES, _CACHED_IDS = 15, 4
 _NO_MERGE = 1 << 62
 _ID_BITS, _RANK_BITS = 21, 22
-_LOOKAHEAD = 8
 _SEAM_BYTES, _SEAM_BITS = 3, 22
 
 
@@ -32,7 +38,10 @@ class _Model(NamedTuple):
 
 
 class Encoder:
-    """`merges` has a row for each rank: the left, right and merged IDs. Threads may share it."""
+    """`merges` has a row for each rank: the left, right and merged IDs. Threads may share it.
+
+    A piece that is one of the tokens of `whole_ids` skips the merges.
+    """
 
     def __init__(
         self,
@@ -41,6 +50,7 @@ class Encoder:
         is_bytes: bool,
         merges: Sequence[Sequence[int]],
         token_bytes: Sequence[bytes],
+        whole_ids: Sequence[int],
     ) -> None:
         units = np.full(256 if is_bytes else 0x110000, unknown_id, np.int32)
         units[list(unit_ids)] = list(unit_ids.values())
@@ -51,27 +61,24 @@ class Encoder:
         seams = np.full(1 << _SEAM_BITS - 3, 0 if is_bytes else 255, np.uint8)
         _mark_seams(*as_pieces(token_bytes), table, seams)
         self._model = _Model(is_bytes, units, pairs, table[:, 2].astype(np.int32), seams)
-        self._idle_caches: list[np.ndarray] = []
-        self._lock = threading.Lock()
+        self._caches = Caches()
+        self._whole = PieceTable()
+        numbers = self._whole.add(with_keys(as_pieces([token_bytes[i] for i in whole_ids])))
+        self._whole_ids = np.full(self._whole.size + 1, -1, np.int32)  # The last: not found.
+        self._whole_ids[numbers] = whole_ids
 
-    def encode(self, pieces: Pieces, whole_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The IDs, and how many there are before each piece and after the last.
-
-        A piece's entry in `whole_ids`, if there is one and it is not negative, is its only ID.
-        """
+    def encode(self, pieces: Pieces, text_ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The IDs, and how many of them precede each text's end."""
+        whole_ids = np.empty(0, np.int32)
+        if self._whole.size:
+            whole_ids = self._whole_ids[self._whole.find(with_keys(pieces))]
         longest = int((pieces.ends - pieces.starts).max(initial=1))
         leaves = 2 << (longest - 1).bit_length()
         scratch = np.empty(2 * leaves, np.int64), np.empty((leaves, 3), np.int32)
-        ids, bounds = np.empty(len(pieces.data), np.int32), np.empty(pieces.size + 1, np.int64)
-        with self._lock:
-            cache = (
-                self._idle_caches.pop()
-                if self._idle_caches
-                else np.zeros((_CACHE_SLOTS, 4), np.uint64)
-            )
-        _encode(*pieces, whole_ids, self._model, cache, cache.view(np.int32), *scratch, ids, bounds)
-        self._idle_caches.append(cache)
-        return ids[: bounds[-1]], bounds
+        ids, ends = np.empty(len(pieces.data) + CACHED_IDS, np.int32), text_ends.copy()
+        with self._caches.borrowed() as cache:
+            count = _encode(*pieces, ends, whole_ids, self._model, cache, *scratch, ids)
+        return ids[:count], ends
 
 
 @helper
@@ -196,47 +203,45 @@ def _merge_piece(
 
 
 @helper
-def _cache_key(data: np.ndarray, start: int, end: int) -> tuple[np.uint64, np.uint64, int]:
-    """A short piece's bytes and length in two words, and its slot."""
-    length = end - start
-    low = leading_bytes(data, start, length)
-    high = leading_bytes(data, start + 8, max(length - 8, 1)) if length > 8 else np.uint64(0)
-    high |= np.uint64(length) << np.uint64(56)
-    return low, high, slot_of(low + high * np.uint64(31), _CACHE_SLOTS)
+def _encode_new_piece(
+    data: np.ndarray, start: int, end: int, model: _Model, cache: Cache,
+    tree: np.ndarray, chain: np.ndarray, ids: np.ndarray, written: int,
+) -> int:  # fmt: skip
+    """Appends the IDs of a piece that the cache lacks, and gives how many there now are."""
+    if end - start <= CACHED_BYTES:
+        last = _merge_piece(data, start, end, model, tree, chain, ids, written)
+        remember(cache, data, start, end, ids, written, last)
+        return last
+    while start < end:
+        stop = _part_end(data, start, end, model.seams)
+        last = written + recall(cache, data, start, stop, ids, written)
+        if last == written:
+            last = _merge_piece(data, start, stop, model, tree, chain, ids, written)
+            remember(cache, data, start, stop, ids, written, last)
+        start, written = stop, last
+    return written
 
 
 @compiled
 def _encode(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, whole_ids: np.ndarray,
-    model: _Model, cache: np.ndarray, cached_ids: np.ndarray, tree: np.ndarray, chain: np.ndarray,
-    ids: np.ndarray, bounds: np.ndarray,
-) -> None:  # fmt: skip
-    """A row of the cache is a key, then (seen through `cached_ids`) IDs padded with -1."""
-    written = 0
-    for i in range(len(starts)):
-        bounds[i] = written
-        if len(whole_ids) and whole_ids[i] >= 0:
-            ids[written] = whole_ids[i]
-            written += 1
-            continue
-        ahead = min(i + _LOOKAHEAD, len(starts) - 1)
-        prefetch(cache, 4 * _cache_key(data, starts[ahead], ends[ahead])[2])
-        start = starts[i]
-        is_long = ends[i] - start > _CACHED_BYTES
-        while start < ends[i]:
-            end = _part_end(data, start, ends[i], model.seams) if is_long else ends[i]
-            low, high, slot = _cache_key(data, start, end)
-            is_short = end - start <= _CACHED_BYTES
-            if is_short and cache[slot, 0] == low and cache[slot, 1] == high:
-                for k in range(_CACHED_IDS):
-                    ids[np.uint64(written)] = cached_ids[slot, 4 + k]
-                    written += cached_ids[slot, 4 + k] >= 0
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, text_ends: np.ndarray,
+    whole_ids: np.ndarray, model: _Model, cache: Cache,
+    tree: np.ndarray, chain: np.ndarray, ids: np.ndarray,
+) -> int:  # fmt: skip
+    """`text_ends` counts pieces at first, and IDs afterwards."""
+    written = first_piece = 0
+    for text in range(len(text_ends)):
+        for piece in range(first_piece, text_ends[text]):
+            i, ahead = np.uint64(piece), np.uint64(min(piece + LOOKAHEAD, len(starts) - 1))
+            expect(cache, data, starts[ahead], ends[ahead])
+            if len(whole_ids) and whole_ids[i] >= 0:
+                ids[written], count = whole_ids[i], 1
             else:
-                first = written
-                written = _merge_piece(data, start, end, model, tree, chain, ids, first)
-                if is_short and written - first <= _CACHED_IDS:
-                    cache[slot, 0], cache[slot, 1] = low, high
-                    for k in range(_CACHED_IDS):
-                        cached_ids[slot, 4 + k] = ids[first + k] if first + k < written else -1
-            start = end
-    bounds[len(starts)] = written
+                count = recall(cache, data, starts[i], ends[i], ids, written)
+            written += count
+            if not count:
+                written = _encode_new_piece(
+                    data, starts[i], ends[i], model, cache, tree, chain, ids, written
+                )
+        first_piece, text_ends[text] = text_ends[text], written
+    return written

@@ -1,0 +1,133 @@
+"""Character and byte BPE behind the tokenizer interface."""
+
+import codecs
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tokenembed import checks
+from tokenembed.errors import UnknownTokenError
+from tokenembed.text import bpe
+from tokenembed.text.byte_symbols import BYTE_SYMBOLS, from_symbols, readable, to_symbols
+from tokenembed.text.chunks import utf8
+from tokenembed.text.piece_tokenizer import PieceTokenizer, SpecialUse
+from tokenembed.text.pretokenizer import Pretokenizer
+from tokenembed.text.splitters import Span, normalize_text
+from tokenembed.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from tokenembed.text.bpe.encoding import Encoder
+    from tokenembed.text.scanner import Pieces
+
+
+@dataclass(frozen=True)
+class BpeTokenizer(PieceTokenizer):
+    """`symbols` are the tokens by ID as files spell them; `vocabulary` spells them readably."""
+
+    symbols: tuple[str, ...] = field(repr=False)
+    merges: tuple[bpe.Pair, ...] = field(repr=False)
+    is_bytes: bool = True
+    pretokenizer: Pretokenizer = Pretokenizer()
+    special_tokens: tuple[str, ...] = ()
+    unknown_token: str | None = None
+    ignore_merges: bool = False  # Whether a piece that is a token skips the merges.
+    special_use: SpecialUse = SpecialUse()
+
+    @property
+    def kind(self) -> str:
+        return "byte_bpe" if self.is_bytes else "bpe"
+
+    @functools.cached_property
+    def vocabulary(self) -> Vocabulary:  # type: ignore[override]
+        return Vocabulary(tuple(map(readable, self._bytes)), unknown=self.unknown_token)
+
+    def spellings(self, word: str) -> list[list[str]]:
+        return [self.tokenize(" " + checks.text("word", word)), self.tokenize(word)]
+
+    def encode_compiled(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        ids, lengths = super().encode_compiled(texts)
+        if ids.max(initial=0) == len(self.symbols):
+            split = (piece for text in texts for piece in self.pretokenizer.split(text))
+            for character in "".join(split):
+                self._units(character)  # Raises at the first that has no ID.
+        return ids, lengths
+
+    def _decode(self, ids: list[int]) -> str:
+        return b"".join(map(self._bytes.__getitem__, ids)).decode(errors="replace")
+
+    def _decode_each(self, ids: Iterable[int]) -> Iterator[str]:
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        for token_id in ids:
+            yield decoder.decode(self._bytes[token_id])
+        if unfinished := decoder.decode(b"", final=True):
+            yield unfinished
+
+    def _units(self, piece: str) -> list[str]:
+        units = to_symbols(utf8(piece)) if self.is_bytes else piece
+        if self.unknown_token is None and not all(unit in self._ids for unit in units):
+            unseen = piece if self.is_bytes else next(c for c in piece if c not in self._ids)
+            raise UnknownTokenError(
+                f"The tokenizer has never seen {unseen!r}. "
+                "Train it with --unknown_token='<unk>', or use --tokenizer=byte_bpe."
+            )
+        return [unit if unit in self._ids else str(self.unknown_token) for unit in units]
+
+    def _encode_piece(self, piece: str) -> list[int]:
+        whole = to_symbols(utf8(piece)) if self.is_bytes else piece
+        if self.ignore_merges and whole in self._ordinary_ids:
+            return [self._ids[whole]]
+        return [self._ids[token] for token in bpe.encode_word(self._units(piece), self._ranks)]
+
+    def _encode_pieces(
+        self, pieces: "Pieces", text_ends: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self._encoder.encode(pieces, text_ends)
+
+    def _normalized_offsets(self, text: str) -> list[Span]:
+        prepared = self.pretokenizer.prepare(text)
+        added = len(prepared) - len(normalize_text(text, self.pretokenizer.steps))
+        width: Callable[[str], int] = (lambda c: len(utf8(c))) if self.is_bytes else len
+        character_of_unit = [
+            max(i - added, 0)
+            for start, end in self.pretokenizer.spans(prepared)
+            for i in range(start, end)
+            for _ in range(width(prepared[i]))
+        ]
+        tokens = (self.symbols[i] for i in self.encode(text))
+        ends = itertools.accumulate(
+            (1 if t == self.unknown_token else len(t) for t in tokens), initial=0
+        )
+        return [
+            (character_of_unit[a], character_of_unit[b - 1] + 1)
+            for a, b in itertools.pairwise(ends)
+        ]
+
+    @functools.cached_property
+    def _ranks(self) -> dict[bpe.Pair, int]:
+        return bpe.merge_ranks(self.merges)
+
+    @functools.cached_property
+    def _bytes(self) -> list[bytes]:
+        special = {*self.special_tokens, self.unknown_token}
+        return [
+            from_symbols(s) if self.is_bytes and s not in special else s.encode()
+            for s in self.symbols
+        ]
+
+    @functools.cached_property
+    def _encoder(self) -> "Encoder":
+        from tokenembed.text.bpe.encoding import Encoder  # Numba takes long to import.
+
+        ids = self._ids
+        if self.is_bytes:
+            units = {byte: ids[symbol] for byte, symbol in enumerate(BYTE_SYMBOLS) if symbol in ids}
+        else:
+            units = {ord(symbol): i for symbol, i in ids.items() if len(symbol) == 1}
+        unknown_id = len(ids) if self.unknown_token is None else ids[self.unknown_token]
+        merges = [(ids[left], ids[right], ids[left + right]) for left, right in self.merges]
+        whole = list(self._ordinary_ids.values()) if self.ignore_merges else []
+        return Encoder(units, unknown_id, self.is_bytes, merges, self._bytes, whole)
