@@ -66,9 +66,15 @@ def lowest_bit(builder: Any, number: Any) -> Any:
 
 @operation(types.uint64)
 def eight_bytes(builder: Any, data: Any, index: Any) -> Any:
-    """data[index : index + 8] as one little-endian number, with no bounds check."""
+    """The 8 bytes from data[index] on as one little-endian number, with no bounds check."""
     address = builder.bitcast(builder.gep(data.data, [index]), ir.IntType(64).as_pointer())
     return builder.load(address, align=1)
+
+
+@operation(types.void)
+def write_eight_bytes(builder: Any, data: Any, index: Any, number: Any) -> None:
+    address = builder.bitcast(builder.gep(data.data, [index]), ir.IntType(64).as_pointer())
+    builder.store(number, address, align=1)
 
 
 @operation(types.int64)

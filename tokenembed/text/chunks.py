@@ -63,12 +63,24 @@ def peek_is_small(chunks: Iterable[str], length: int) -> tuple[bool, Iterator[st
     return len(head) < 2 and sum(map(len, head)) < length, itertools.chain(head, rest)
 
 
+def lines_with_ends(text: str) -> list[str]:
+    *lines, rest = text.split("\n")
+    return [*(line + "\n" for line in lines), rest]
+
+
 def utf8(text: str) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError as error:
         near = text[max(error.start - 20, 0) : error.end]
         raise InputError(f"The text has a lone surrogate, in {near!a}. Remove it.") from None
+
+
+def each_utf8(texts: Sequence[str]) -> list[bytes]:
+    try:
+        return list(map(str.encode, texts))  # With no call of ours for each text.
+    except UnicodeEncodeError:
+        return list(map(utf8, texts))
 
 
 def batches_of_texts(texts: Sequence[str]) -> list[Sequence[str]]:

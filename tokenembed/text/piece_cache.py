@@ -1,92 +1,109 @@
 """A compiled cache from short pieces to their IDs. Most pieces of a text have been seen before.
 
-A row has 32 bytes: the piece, its length and its count of IDs in two words, then the IDs.
+A row has four words: two for the piece, its length and its count of IDs, and two for the IDs.
+Threads share it without a lock. The first two words are stored XORed with a hash of the others, so
+a row that is read while half written matches no piece.
 """
-
-import contextlib
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from tokenembed.intrinsics import eight_bytes, prefetch
-from tokenembed.jit import helper
+from tokenembed.intrinsics import eight_bytes, prefetch, write_eight_bytes
+from tokenembed.jit import compiled, helper
 from tokenembed.text.piece_table import HASH_MULTIPLIER
+from tokenembed.text.scanner import Pieces
 
 CACHED_BYTES = 15
 CACHED_IDS = 4
-LOOKAHEAD = 16
-_SLOT_BITS = 18
+_LOOKAHEAD = 24
+_SLOT_BITS = 20
 _LENGTH_SHIFT, _COUNT_SHIFT = np.uint64(56), np.uint64(60)
 # By length: the bits of a piece's two words that belong to it.
 _MASKS = np.array([divmod((1 << 8 * n) - 1, 1 << 64)[::-1] for n in range(16)], np.uint64)
 
 
-class Cache(NamedTuple):
-    keys: np.ndarray
-    ids: np.ndarray  # The same memory, as int32.
+def empty_cache() -> np.ndarray:
+    """It is aligned, so that no row lies in two cache lines."""
+    words = np.zeros((4 << _SLOT_BITS) + 4, np.uint64)
+    return words[-words.ctypes.data % 32 // 8 :][: 4 << _SLOT_BITS]
 
 
-class Caches:
-    """Each thread borrows one, and leaves it warm for the next."""
-
-    def __init__(self) -> None:
-        self._idle: list[Cache] = []
-
-    @contextlib.contextmanager
-    def borrowed(self) -> Iterator[Cache]:
-        try:
-            cache = self._idle.pop()
-        except IndexError:
-            words = np.zeros((4 << _SLOT_BITS) + 4, np.uint64)
-            rows = words[-words.ctypes.data % 32 // 8 :][: 4 << _SLOT_BITS]  # Aligned.
-            cache = Cache(rows, rows.view(np.int32))
-        yield cache
-        self._idle.append(cache)
+@helper
+def _hash(first: np.uint64, second: np.uint64) -> np.uint64:
+    return (first ^ second * HASH_MULTIPLIER ^ first >> np.uint64(29)) * HASH_MULTIPLIER
 
 
 @helper
 def _key(data: np.ndarray, start: int, end: int) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """A piece's two words, and its slot. A long piece gets a key that no row has."""
+    """A piece's two words, and its row's start. A long piece gets a key that no row has."""
     length = np.uint64(end - start if end - start <= CACHED_BYTES else 0)
     low = eight_bytes(data, start) & _MASKS[length, 0]
     high = eight_bytes(data, start + 8) & _MASKS[length, 1] | length << _LENGTH_SHIFT
-    mixed = (low ^ high * HASH_MULTIPLIER ^ low >> np.uint64(29)) * HASH_MULTIPLIER
-    return ~low, high, mixed >> np.uint64(64 - _SLOT_BITS)
+    return ~low, high, _hash(low, high) >> np.uint64(64 - _SLOT_BITS) << np.uint64(2)
 
 
 @helper
-def expect(cache: Cache, data: np.ndarray, start: int, end: int) -> None:
-    """Starts to fetch the row of a piece that comes soon."""
-    prefetch(cache.keys, np.uint64(4) * _key(data, start, end)[2])
+def _copy_if_known(
+    cache: np.ndarray, low: np.uint64, high: np.uint64, row: np.uint64, ids: np.ndarray, at: int
+) -> np.int64:
+    first, second = cache[row + np.uint64(2)], cache[row + np.uint64(3)]
+    seal = _hash(first, second)
+    stored = cache[row + np.uint64(1)] ^ seal
+    if cache[row] ^ seal ^ low | (stored ^ high) << np.uint64(4):
+        return np.int64(0)
+    write_eight_bytes(ids, at, first)
+    write_eight_bytes(ids, at + 2, second)
+    return np.int64(stored >> _COUNT_SHIFT)
 
 
 @helper
 def recall(
-    cache: Cache, data: np.ndarray, start: int, end: int, ids: np.ndarray, written: int
+    cache: np.ndarray, data: np.ndarray, start: int, end: int, ids: np.ndarray, written: int
 ) -> int:
     """Appends a known piece's IDs, and gives their count, or else 0. It needs room for four."""
-    low, high, slot = _key(data, start, end)
-    row, at, one = np.uint64(4) * slot, np.uint64(written), np.uint64(1)
-    stored = cache.keys[row + one]
-    if cache.keys[row] ^ low | (stored ^ high) << np.uint64(4):
-        return 0
-    first = np.uint64(8) * slot + np.uint64(4)
-    a, b = cache.ids[first], cache.ids[first + one]
-    c, d = cache.ids[first + np.uint64(2)], cache.ids[first + np.uint64(3)]
-    ids[at], ids[at + one], ids[at + np.uint64(2)], ids[at + np.uint64(3)] = a, b, c, d
-    return np.int64(stored >> _COUNT_SHIFT)  # type: ignore[return-value]
+    low, high, row = _key(data, start, end)
+    return _copy_if_known(cache, low, high, row, ids, written)
+
+
+@compiled
+def _compute_keys(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np.ndarray) -> None:
+    for i in range(len(starts)):
+        at = np.uint64(3 * i)
+        keys[at], keys[at + np.uint64(1)], keys[at + np.uint64(2)] = _key(data, starts[i], ends[i])
+
+
+def keys_of(pieces: Pieces) -> np.ndarray:
+    """For `recall_run`."""
+    keys = np.empty(3 * (pieces.size + _LOOKAHEAD), np.uint64)
+    keys[3 * pieces.size :] = 0
+    _compute_keys(*pieces, keys)
+    return keys
+
+
+@helper
+def recall_run(
+    cache: np.ndarray, keys: np.ndarray, piece: int, stop: int, ids: np.ndarray, written: int
+) -> tuple[int, int]:
+    """Appends IDs from `piece` on, up to the first unknown one. Gives it, and the IDs' count."""
+    while piece < stop:
+        at = np.uint64(3 * piece)
+        prefetch(cache, keys[at + np.uint64(3 * _LOOKAHEAD + 2)])
+        low, high, row = keys[at], keys[at + np.uint64(1)], keys[at + np.uint64(2)]
+        count = _copy_if_known(cache, low, high, row, ids, written)
+        if not count:
+            break
+        piece, written = piece + 1, written + count
+    return piece, written
 
 
 @helper
 def remember(
-    cache: Cache, data: np.ndarray, start: int, end: int, ids: np.ndarray, first: int, last: int
+    cache: np.ndarray, data: np.ndarray, start: int, end: int, ids: np.ndarray, at: int, last: int
 ) -> None:
-    """Stores ids[first:last] for a piece, if both are short."""
-    if end - start <= CACHED_BYTES and last - first <= CACHED_IDS:
-        low, high, slot = _key(data, start, end)
-        row = np.int64(slot)
-        cache.keys[4 * row] = low
-        cache.keys[4 * row + 1] = high | np.uint64(last - first) << _COUNT_SHIFT
-        for k in range(last - first):
-            cache.ids[8 * row + 4 + k] = ids[first + k]
+    """Stores ids[at:last] for a piece, if both are short."""
+    if end - start <= CACHED_BYTES and last - at <= CACHED_IDS:
+        low, high, row = _key(data, start, end)
+        first, second = eight_bytes(ids, at), eight_bytes(ids, at + 2)
+        seal = _hash(first, second)
+        cache[row] = low ^ seal
+        cache[row + np.uint64(1)] = (high | np.uint64(last - at) << _COUNT_SHIFT) ^ seal
+        cache[row + np.uint64(2)], cache[row + np.uint64(3)] = first, second

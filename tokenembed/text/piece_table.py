@@ -31,11 +31,11 @@ def with_keys(pieces: Pieces) -> KeyedPieces:
 class PieceTable:
     """Piece i is `data[offsets[i] : offsets[i + 1]]`, for i below `size`."""
 
-    def __init__(self) -> None:
+    def __init__(self, slots: int = 1 << 16) -> None:
         self.size = 0
-        self._slots = np.zeros((1 << 16, 2), np.uint64)  # A key (0 if free), and its number.
+        self._slots = np.zeros((slots, 2), np.uint64)  # A key (0 if free), and its number.
         self._data = np.zeros(1 << 16, np.uint8)
-        self._offsets = np.zeros(1 << 15, np.int64)
+        self._offsets = np.zeros(slots // 2, np.int64)
 
     def add(self, pieces: KeyedPieces) -> np.ndarray:
         """The number of each piece."""

@@ -1,6 +1,7 @@
 """What comes before a subword model: normalising a text, and cutting it into pieces."""
 
 import itertools
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -53,13 +54,31 @@ class Pretokenizer:
         from tokenembed.text import scanner  # Numba takes long to import.
 
         if scanner.can_scan(self.pattern, self.keeps_gaps):
-            prepared = map(self.prepare, texts) if self.steps or self.add_prefix_space else texts
-            data, limits = scanner.padded(list(map(chunks.utf8, prepared)))
+            if self.steps == ("NFC",) and not self.add_prefix_space:  # With no call of ours.
+                texts = [unicodedata.normalize("NFC", text) for text in texts]
+            elif self.steps or self.add_prefix_space:
+                texts = list(map(self.prepare, texts))
+            data, limits = scanner.padded(chunks.each_utf8(texts))
             pieces = scanner.scan(data, limits, self.pattern)
             return pieces, np.searchsorted(pieces.starts, limits)
         split = [self.split(text) for text in texts]
         pieces = scanner.as_pieces([chunks.utf8(piece) for text in split for piece in text])
         return pieces, np.cumsum([len(text) for text in split], dtype=np.int64)
+
+    def scan_lines(self, text: str) -> "Pieces":
+        """As `scan` of `lines_with_ends`. It makes no string for each line, if it can help it."""
+        from tokenembed.text import scanner
+
+        if (
+            self.steps
+            or self.add_prefix_space
+            or not scanner.can_scan(self.pattern, self.keeps_gaps)
+        ):
+            return self.scan(chunks.lines_with_ends(text))[0]
+        data, end = scanner.padded([chunks.utf8(text)])
+        return scanner.scan(
+            data, np.append(np.flatnonzero(data == ord("\n")) + 1, end), self.pattern
+        )
 
     def rechunk(self, blocks: Iterable[str], by_lines: bool) -> Iterator[str]:
         """Chunks whose pieces are those of the whole text or, `by_lines`, of its lines."""

@@ -12,7 +12,7 @@ from tokenembed.config import TokenizerConfig
 from tokenembed.errors import InputError, UsageError
 from tokenembed.parallel import map_in_threads
 from tokenembed.reporting import logger
-from tokenembed.text.chunks import peek_is_small
+from tokenembed.text.chunks import lines_with_ends, peek_is_small
 from tokenembed.text.piece_tokenizer import MAX_TOKENS
 from tokenembed.text.pretokenizer import Pretokenizer
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 DEFAULT_VOCAB_SIZE = 32_000
 MAX_DISTINCT_BYTES = 2_500_000_000  # Places in the trainers are 32-bit.
+_CHUNK_SLOTS = 1 << 17
 _PLAIN_LENGTH = 1000  # Shorter text is learned in plain Python, with no wait for a compiler.
 
 
@@ -87,14 +88,21 @@ class TrainingText:
         """The distinct pieces, and how often each occurs."""
         from tokenembed.text import piece_table  # Numba takes long to import.
 
-        def scan(chunk: str) -> piece_table.KeyedPieces:
-            return piece_table.with_keys(self._pretokenizer.scan(self._lines(chunk))[0])
+        def count(chunk: str) -> tuple[piece_table.KeyedPieces, np.ndarray]:
+            """Each thread counts its own chunk, so the one large table sees far fewer pieces."""
+            if any(token in chunk for token in self._learnable):
+                pieces = self._pretokenizer.scan(self._lines(chunk))[0]
+            else:
+                pieces = self._pretokenizer.scan_lines(chunk)
+            own = piece_table.PieceTable(_CHUNK_SLOTS)
+            counts = np.bincount(own.add(piece_table.with_keys(pieces)))
+            return piece_table.with_keys(own.pieces()), counts
 
         table, counts = piece_table.PieceTable(), np.zeros(0, np.int64)
-        for pieces in map_in_threads(scan, self._chunks, self.threads):
+        for pieces, more in map_in_threads(count, self._chunks, self.threads):
             numbers = table.add(pieces)
             counts.resize(table.size, refcheck=False)
-            np.add.at(counts, numbers, 1)
+            counts[numbers] += more
             if table.size and table.pieces().ends[-1] + table.size > MAX_DISTINCT_BYTES:
                 raise InputError(
                     f"The corpus has over {MAX_DISTINCT_BYTES / 1e9} GB of distinct words. "
@@ -106,8 +114,7 @@ class TrainingText:
 
     def _lines(self, chunk: str) -> list[str]:
         """Lines with their ends, as Hugging Face reads files."""
-        *lines, rest = chunk.split("\n")
-        lines = [*(line + "\n" for line in lines), rest]
+        lines = lines_with_ends(chunk)
         if present := [token for token in self._learnable if token in chunk]:
             self.cut_out.update(*present)
             cutter = regex.compile(r"\L<tokens>", tokens=self._learnable)

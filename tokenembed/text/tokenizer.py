@@ -1,7 +1,9 @@
 """The interface that every tokenizer offers."""
 
+import contextlib
 import dataclasses
 import functools
+import gc
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -76,17 +78,28 @@ class Tokenizer(ABC):
         self, texts: Iterable[str], threads: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' IDs in one array, and bounds: text i is ids[bounds[i] : bounds[i + 1]]."""
-        parts = list(self._encode_batches(texts, threads))
-        ids = np.concatenate([np.empty(0, np.int32), *(ids for ids, _ in parts)])
-        return ids, np.concatenate([[0], *(lengths for _, lengths in parts)]).cumsum()
+        texts = list(texts_of(texts, "texts"))
+        # Each batch goes straight to its place: fresh memory costs as much as encoding does.
+        ids, size, all_lengths = np.empty(sum(map(len, texts)) // 3, np.int32), 0, [np.array([0])]
+        for more, lengths in self._encode_batches(texts, threads):
+            if size + len(more) > len(ids):
+                ids, old = np.empty(2 * (size + len(more)), np.int32), ids
+                ids[:size] = old[:size]
+            ids[size : size + len(more)] = more
+            size += len(more)
+            all_lengths.append(lengths)
+        ids.resize(size, refcheck=False)
+        return ids, np.concatenate(all_lengths).cumsum()
 
     def encode_batch(self, texts: Iterable[str], threads: int | None = None) -> list[list[int]]:
         """The IDs of each text. A missing value, such as None or NaN, has none."""
         shared = np.arange(len(self.known_tokens), dtype=object)  # One int object for each ID.
         encoded = []
-        for ids, lengths in self._encode_batches(texts, threads):
-            objects, bounds = shared.take(ids), [0, *lengths.cumsum().tolist()]
-            encoded += [objects[start:end].tolist() for start, end in itertools.pairwise(bounds)]
+        batches = self._encode_batches(list(texts_of(texts, "texts")), threads)
+        with _collector_paused():
+            for ids, lengths in batches:
+                flat, bounds = shared.take(ids), [0, *lengths.cumsum().tolist()]
+                encoded += [flat[start:end].tolist() for start, end in itertools.pairwise(bounds)]
         return encoded
 
     def encode_stream(
@@ -134,10 +147,9 @@ class Tokenizer(ABC):
         return self.vocabulary
 
     def _encode_batches(
-        self, texts: Iterable[str], threads: int | None
+        self, texts: list[str], threads: int | None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        batches = batches_of_texts(list(texts_of(texts, "texts")))
-        return map_in_threads(self._encode_texts, batches, _thread_count(threads))
+        return map_in_threads(self._encode_texts, batches_of_texts(texts), _thread_count(threads))
 
     def _encode_texts(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' IDs, and how many each text has."""
@@ -174,6 +186,18 @@ def without_caches(owner: object) -> dict[str, Any]:
         for name, value in vars(owner).items()
         if not isinstance(getattr(type(owner), name, None), functools.cached_property)
     }
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Python's cycle collector would search each new list of IDs several times, in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _thread_count(threads: object) -> int | None:

@@ -14,11 +14,10 @@ from tokenembed.text.characters import character_at
 from tokenembed.text.piece_cache import (
     CACHED_BYTES,
     CACHED_IDS,
-    LOOKAHEAD,
-    Cache,
-    Caches,
-    expect,
+    empty_cache,
+    keys_of,
     recall,
+    recall_run,
     remember,
 )
 from tokenembed.text.piece_table import HASH_MULTIPLIER, PieceTable, leading_bytes, with_keys
@@ -26,6 +25,7 @@ from tokenembed.text.scanner import Pieces, as_pieces
 
 _NO_MERGE = 1 << 62
 _ID_BITS, _RANK_BITS = 21, 22
+_FEW_SYMBOLS = 16
 _SEAM_BYTES, _SEAM_BITS = 3, 22
 
 
@@ -61,7 +61,9 @@ class Encoder:
         seams = np.full(1 << _SEAM_BITS - 3, 0 if is_bytes else 255, np.uint8)
         _mark_seams(*as_pieces(token_bytes), table, seams)
         self._model = _Model(is_bytes, units, pairs, table[:, 2].astype(np.int32), seams)
-        self._caches = Caches()
+        cache = empty_cache()
+        # A part of a long piece is merged, even if it spells a whole token.
+        self._caches = cache, empty_cache() if whole_ids else cache
         self._whole = PieceTable()
         numbers = self._whole.add(with_keys(as_pieces([token_bytes[i] for i in whole_ids])))
         self._whole_ids = np.full(self._whole.size + 1, -1, np.int32)  # The last: not found.
@@ -72,12 +74,13 @@ class Encoder:
         whole_ids = np.empty(0, np.int32)
         if self._whole.size:
             whole_ids = self._whole_ids[self._whole.find(with_keys(pieces))]
-        longest = int((pieces.ends - pieces.starts).max(initial=1))
+        longest = int((pieces.ends - pieces.starts).max(initial=_FEW_SYMBOLS))
         leaves = 2 << (longest - 1).bit_length()
         scratch = np.empty(2 * leaves, np.int64), np.empty((leaves, 3), np.int32)
         ids, ends = np.empty(len(pieces.data) + CACHED_IDS, np.int32), text_ends.copy()
-        with self._caches.borrowed() as cache:
-            count = _encode(*pieces, ends, whole_ids, self._model, cache, *scratch, ids)
+        count = _encode(
+            *pieces, keys_of(pieces), ends, whole_ids, self._model, *self._caches, *scratch, ids
+        )
         return ids[:count], ends
 
 
@@ -154,6 +157,44 @@ def _set_leaf(tree: np.ndarray, leaf: int, priority: int) -> None:
 
 
 @helper
+def _merge_few(
+    size: int, model: _Model, priorities: np.ndarray, chain: np.ndarray,
+    ids: np.ndarray, written: int,
+) -> int:  # fmt: skip
+    """For a short piece, looking at every pair in each round is faster than keeping a tree."""
+    for i in range(_FEW_SYMBOLS):
+        priorities[i] = _NO_MERGE
+    for i in range(size - 1):
+        priorities[i] = _priority(model.pairs, chain[i, 0], chain[i + 1, 0], i)
+    while True:
+        best = _NO_MERGE
+        for i in range(_FEW_SYMBOLS):
+            best = min(best, priorities[i])
+        if best == _NO_MERGE:
+            return _write_chain(chain, size, ids, written)
+        at, merged = np.uint32(best), model.merged_ids[np.uint64(best >> 32)]
+        before, absorbed = chain[at, 1], np.uint32(chain[at, 2])
+        after = chain[absorbed, 2]
+        chain[at, 0], chain[at, 2] = merged, after
+        priorities[at] = priorities[absorbed] = _NO_MERGE
+        if after < size:
+            chain[np.uint32(after), 1] = at
+            priorities[at] = _priority(model.pairs, merged, chain[np.uint32(after), 0], at)
+        if before >= 0:
+            priorities[before] = _priority(model.pairs, chain[before, 0], merged, before)
+
+
+@helper
+def _write_chain(chain: np.ndarray, size: int, ids: np.ndarray, written: int) -> int:
+    at = 0
+    while at < size:
+        ids[written] = chain[at, 0]
+        written += 1
+        at = chain[at, 2]
+    return written
+
+
+@helper
 def _merge_piece(
     data: np.ndarray, start: int, end: int, model: _Model,
     tree: np.ndarray, chain: np.ndarray, ids: np.ndarray, written: int,
@@ -167,6 +208,8 @@ def _merge_piece(
             unit, start = character_at(data, start)
         chain[size, 0], chain[size, 1], chain[size, 2] = model.unit_ids[unit], size - 1, size + 1
         size += 1
+    if size <= _FEW_SYMBOLS:
+        return _merge_few(size, model, tree, chain, ids, written)
     leaves = 1
     while leaves < size:
         leaves *= 2
@@ -193,25 +236,15 @@ def _merge_piece(
             )
         _set_leaf(tree, leaves + absorbed, _NO_MERGE)
         _set_leaf(tree, leaves + at, priority)
-
-    at = 0
-    while at < size:
-        ids[written] = chain[at, 0]
-        written += 1
-        at = chain[at, 2]
-    return written
+    return _write_chain(chain, size, ids, written)
 
 
 @helper
-def _encode_new_piece(
-    data: np.ndarray, start: int, end: int, model: _Model, cache: Cache,
+def _merge_parts(
+    data: np.ndarray, start: int, end: int, model: _Model, cache: np.ndarray,
     tree: np.ndarray, chain: np.ndarray, ids: np.ndarray, written: int,
 ) -> int:  # fmt: skip
-    """Appends the IDs of a piece that the cache lacks, and gives how many there now are."""
-    if end - start <= CACHED_BYTES:
-        last = _merge_piece(data, start, end, model, tree, chain, ids, written)
-        remember(cache, data, start, end, ids, written, last)
-        return last
+    """Appends the IDs of a long piece, and gives how many there now are."""
     while start < end:
         stop = _part_end(data, start, end, model.seams)
         last = written + recall(cache, data, start, stop, ids, written)
@@ -224,24 +257,27 @@ def _encode_new_piece(
 
 @compiled
 def _encode(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, text_ends: np.ndarray,
-    whole_ids: np.ndarray, model: _Model, cache: Cache,
-    tree: np.ndarray, chain: np.ndarray, ids: np.ndarray,
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np.ndarray,
+    text_ends: np.ndarray, whole_ids: np.ndarray, model: _Model, cache: np.ndarray,
+    part_cache: np.ndarray, tree: np.ndarray, chain: np.ndarray, ids: np.ndarray,
 ) -> int:  # fmt: skip
     """`text_ends` counts pieces at first, and IDs afterwards."""
-    written = first_piece = 0
+    written = i = 0
     for text in range(len(text_ends)):
-        for piece in range(first_piece, text_ends[text]):
-            i, ahead = np.uint64(piece), np.uint64(min(piece + LOOKAHEAD, len(starts) - 1))
-            expect(cache, data, starts[ahead], ends[ahead])
+        while True:
+            i, written = recall_run(cache, keys, i, text_ends[text], ids, written)
+            if i == text_ends[text]:
+                break
             if len(whole_ids) and whole_ids[i] >= 0:
-                ids[written], count = whole_ids[i], 1
+                ids[written], last = whole_ids[i], written + 1
+            elif ends[i] - starts[i] <= CACHED_BYTES:
+                last = _merge_piece(data, starts[i], ends[i], model, tree, chain, ids, written)
             else:
-                count = recall(cache, data, starts[i], ends[i], ids, written)
-            written += count
-            if not count:
-                written = _encode_new_piece(
-                    data, starts[i], ends[i], model, cache, tree, chain, ids, written
+                last = _merge_parts(
+                    data, starts[i], ends[i], model, part_cache, tree, chain, ids, written
                 )
-        first_piece, text_ends[text] = text_ends[text], written
+            remember(cache, data, starts[i], ends[i], ids, written, last)
+            written = last
+            i += 1
+        text_ends[text] = written
     return written

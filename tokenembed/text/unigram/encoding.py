@@ -9,11 +9,9 @@ from tokenembed.jit import compiled, helper
 from tokenembed.text.characters import character_at
 from tokenembed.text.piece_cache import (
     CACHED_IDS,
-    LOOKAHEAD,
-    Cache,
-    Caches,
-    expect,
-    recall,
+    empty_cache,
+    keys_of,
+    recall_run,
     remember,
 )
 from tokenembed.text.scanner import Pieces
@@ -38,15 +36,14 @@ class Encoder:
         self, ids: Mapping[str, int], scores: Sequence[float], unknown_id: int, unknown_score: float
     ) -> None:
         self._model = _Model(build_trie(ids), np.array(scores, float), unknown_id, unknown_score)
-        self._caches = Caches()
+        self._cache = empty_cache()
 
     def encode(self, words: Pieces, text_ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The IDs of the words, each after a marker, and how many precede each text's end."""
         places = int((words.ends - words.starts).max(initial=0)) + 2
         best, path = np.empty(places), np.empty((places, 3), np.int32)
         ids, ends = np.empty(len(words.data) + words.size + CACHED_IDS, np.int32), text_ends.copy()
-        with self._caches.borrowed() as cache:
-            count = _encode(*words, ends, self._model, cache, best, path, ids)
+        count = _encode(*words, keys_of(words), ends, self._model, self._cache, best, path, ids)
         return ids[:count], ends
 
 
@@ -100,19 +97,20 @@ def _encode_word(
 
 @compiled
 def _encode(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, text_ends: np.ndarray,
-    model: _Model, cache: Cache, best: np.ndarray, path: np.ndarray, ids: np.ndarray,
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np.ndarray,
+    text_ends: np.ndarray, model: _Model, cache: np.ndarray, best: np.ndarray,
+    path: np.ndarray, ids: np.ndarray,
 ) -> int:  # fmt: skip
     """`text_ends` counts words at first, and IDs afterwards."""
-    written = first_word = 0
+    written = i = 0
     for text in range(len(text_ends)):
-        for i in range(first_word, text_ends[text]):
-            ahead = min(i + LOOKAHEAD, len(starts) - 1)
-            expect(cache, data, starts[ahead], ends[ahead])
-            count = recall(cache, data, starts[i], ends[i], ids, written)
-            if not count:
-                count = _encode_word(data, starts[i], ends[i], model, best, path, ids, written)
-                remember(cache, data, starts[i], ends[i], ids, written, written + count)
+        while True:
+            i, written = recall_run(cache, keys, i, text_ends[text], ids, written)
+            if i == text_ends[text]:
+                break
+            count = _encode_word(data, starts[i], ends[i], model, best, path, ids, written)
+            remember(cache, data, starts[i], ends[i], ids, written, written + count)
             written += count
-        first_word, text_ends[text] = text_ends[text], written
+            i += 1
+        text_ends[text] = written
     return written

@@ -8,23 +8,24 @@ from tokenembed.jit import compiled
 from tokenembed.parallel import map_in_threads
 from tokenembed.text import unigram
 from tokenembed.text.cells import Alphabet, characters_of, lay_out, weight_at
-from tokenembed.text.scanner import Pieces
 from tokenembed.text.splitters import MAX_RUN
+from tokenembed.text.subword_training import TrainingText
 from tokenembed.text.unigram.seeding import Lattice, seed_lattice
 
 # Each is summed on its own, and they are added in order. So threads do not change a bit.
 _SHARDS = 16
 
 
-def learn_scores(
-    words: Pieces, word_counts: np.ndarray, room: int, threads: int | None
-) -> dict[str, float]:
-    """As `train_unigram`, with `room` tokens beside the characters. A space is the marker."""
-    characters = characters_of(words)
+def learn_scores(text: TrainingText) -> dict[str, float]:
+    """As `train_unigram`. In the text's words, a space is the marker."""
+    words, word_counts = text.count_compiled()
+    characters, threads = characters_of(words), text.threads
+    room = text.room_beside(len(characters))
     spelled = [unigram.MARKER if character == " " else character for character in characters]
     in_order = sorted(zip(spelled, map(ord, characters), strict=True))
     alphabet = Alphabet([code_point for _, code_point in in_order])
     cells, weights = lay_out(words, word_counts, alphabet, alphabet.size)
+    del words, word_counts
     lattice, counts = seed_lattice(cells, weights, alphabet.size, unigram.SEEDS_PER_TOKEN * room)
     counts = _improved(lattice, weights, counts, threads)
     for size in unigram.round_sizes(len(counts) - alphabet.size, room):

@@ -49,7 +49,8 @@ def _sort_by_next(
     cells: np.ndarray, weights: np.ndarray, places: np.ndarray, length: int, tallies: np.ndarray
 ) -> list[tuple[int, int, int]]:
     """Sorts `places` by the cell `length` further on. Gives each such cell, its count and end."""
-    following, distinct = np.empty(len(places), cells.dtype), [0]
+    # At first `places` lists every cell in order, and copies of the two would double the memory.
+    following, distinct = np.empty(len(places), cells.dtype) if length else cells, [0]
     distinct.pop()
     for i in range(len(places)):
         prefetch(cells, places[min(i + _LOOKAHEAD, len(places) - 1)] + length)
@@ -64,9 +65,9 @@ def _sort_by_next(
         cell = heapq.heappop(distinct)
         tallies[cell, 1], end = end, end + tallies[cell, 1]  # Where its next place goes.
         groups.append((cell, tallies[cell, 0], end))
-    unsorted = places.copy()
+    unsorted = places.copy() if length else places
     for i in range(len(places)):
-        places[tallies[following[i], 1]] = unsorted[i]
+        places[tallies[following[i], 1]] = unsorted[i] if length else i
         tallies[following[i], 1] += 1
     for cell, _, _ in groups:
         tallies[cell, 0] = tallies[cell, 1] = 0

@@ -50,12 +50,9 @@ def train_unigram_tokenizer(blocks: Iterable[str], config: TokenizerConfig) -> U
         characters = len(set().union(*counts))
         scores = unigram.train_unigram(counts, characters + text.room_beside(characters))
     else:
-        from tokenembed.text.cells import characters_of  # Numba takes long to import.
-        from tokenembed.text.unigram.fitting import learn_scores
+        from tokenembed.text.unigram.fitting import learn_scores  # Numba takes long to import.
 
-        words, word_counts = text.count_compiled()
-        room = text.room_beside(len(characters_of(words)))
-        scores = learn_scores(words, word_counts, room, config.threads)
+        scores = learn_scores(text)
     return UnigramTokenizer(
         text.symbols(scores),
         (*[0.0] * len(text.reserved), *scores.values()),

@@ -8,11 +8,9 @@ from tokenembed.jit import compiled, helper
 from tokenembed.text.characters import character_at
 from tokenembed.text.piece_cache import (
     CACHED_IDS,
-    LOOKAHEAD,
-    Cache,
-    Caches,
-    expect,
-    recall,
+    empty_cache,
+    keys_of,
+    recall_run,
     remember,
 )
 from tokenembed.text.scanner import Pieces
@@ -26,13 +24,14 @@ class Encoder:
     """Threads may share it."""
 
     def __init__(self, ids: Mapping[str, int], unknown_id: int) -> None:
-        self._trie, self._unknown_id, self._caches = build_trie(ids), unknown_id, Caches()
+        self._trie, self._unknown_id, self._cache = build_trie(ids), unknown_id, empty_cache()
 
     def encode(self, words: Pieces, text_ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The IDs, and how many of them precede each text's end."""
         ids, ends = np.empty(len(words.data) + CACHED_IDS, np.int32), text_ends.copy()
-        with self._caches.borrowed() as cache:
-            count = _encode(*words, ends, self._trie, self._unknown_id, cache, ids)
+        count = _encode(
+            *words, keys_of(words), ends, self._trie, self._unknown_id, self._cache, ids
+        )
         return ids[:count], ends
 
 
@@ -65,21 +64,22 @@ def _encode_word(
 
 @compiled
 def _encode(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, text_ends: np.ndarray,
-    trie: Trie, unknown_id: int, cache: Cache, ids: np.ndarray,
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np.ndarray,
+    text_ends: np.ndarray, trie: Trie, unknown_id: int,
+    cache: np.ndarray, ids: np.ndarray,
 ) -> int:  # fmt: skip
     """`text_ends` counts words at first, and IDs afterwards."""
-    written = first_word = 0
+    written = i = 0
     for text in range(len(text_ends)):
-        for i in range(first_word, text_ends[text]):
-            ahead = min(i + LOOKAHEAD, len(starts) - 1)
-            expect(cache, data, starts[ahead], ends[ahead])
-            count = recall(cache, data, starts[i], ends[i], ids, written)
-            if not count:
-                count = _encode_word(data, starts[i], ends[i], trie, ids, written) - written
-                if count < 0:
-                    ids[written], count = unknown_id, 1
-                remember(cache, data, starts[i], ends[i], ids, written, written + count)
-            written += count
-        first_word, text_ends[text] = text_ends[text], written
+        while True:
+            i, written = recall_run(cache, keys, i, text_ends[text], ids, written)
+            if i == text_ends[text]:
+                break
+            last = _encode_word(data, starts[i], ends[i], trie, ids, written)
+            if last < 0:
+                ids[written], last = unknown_id, written + 1
+            remember(cache, data, starts[i], ends[i], ids, written, last)
+            written = last
+            i += 1
+        text_ends[text] = written
     return written
