@@ -32,6 +32,8 @@ def _cached(function: Any, **options: Any) -> Callable[..., Any]:
     # Numba notices edits to a function's own file only, but bakes in what that file imports.
     function.__qualname__ += f"_{_checksum(function.__code__.co_filename)}"
     dispatcher = _njit(function, nogil=True, no_cfunc_wrapper=True, **options)
+    # A first call would import every installed extension of Numba's, none of which is used here.
+    dispatcher._compilation_chain_init_hook = lambda: None
     with contextlib.suppress(RuntimeError):  # No folder can be written, so each run compiles.
         dispatcher._cache = _QuickCache(function)
     return dispatcher

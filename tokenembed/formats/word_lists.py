@@ -20,8 +20,9 @@ from tokenembed.text.sudachi_dictionary import (
 MAX_BYTES = 200_000_000
 _SEPARATORS = re.compile(r"(?<=\S)\s*[,;\t、，](?!\d{3}\b)\s*")
 _MAX_WORD_LENGTH = 255
-# Sudachi's connection ID for a general proper noun, and a cost below that of its own words.
-_PROPER_NOUN_ID, _COST = 4786, 1000
+_PROPER_NOUN_ID = 4786  # By which Sudachi weighs what may stand before and after a word.
+# The lower a word's cost, the more surely it is chosen. A short one must not break up longer words.
+_SHORT_LENGTH, _SHORT_COST, _LONG_COST = 3, 5000, -2000
 _FORMS = "Give one word on each line, or Sudachi's CSV of 18 columns, or its compiled file."
 
 
@@ -89,8 +90,9 @@ def _as_csv(words: list[str], edition: str) -> str:
     normalizer = load_dictionary(edition, dictionary_version(edition), None).text_normalizer()
     text = io.StringIO()
     for word in words:
+        cost = _SHORT_COST if len(word) <= _SHORT_LENGTH else _LONG_COST
         key, word = (_escaped(form) for form in (normalizer.normalize(word), word))
-        head = [key, _PROPER_NOUN_ID, _PROPER_NOUN_ID, _COST, word, "名詞", "固有名詞", "一般"]
+        head = [key, _PROPER_NOUN_ID, _PROPER_NOUN_ID, cost, word, "名詞", "固有名詞", "一般"]
         csv.writer(text, lineterminator="\n").writerow([*head, *"***", word, word, *"*****"])
     return text.getvalue()
 

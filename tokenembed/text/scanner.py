@@ -56,7 +56,8 @@ def can_scan(pattern: str, keeps_gaps: bool) -> bool:
 def scan(data: np.ndarray, limits: np.ndarray, pattern: str, line_breaks: bool = False) -> Pieces:
     """Splits each of the texts that end at `limits`. With `line_breaks`, each LF is a piece."""
     if pattern in _CLASSES:
-        starts, ends = np.empty(len(data), np.int64), np.empty(len(data), np.int64)
+        characters = np.count_nonzero(data.view(np.int8) >= -64)  # Bytes that continue none.
+        starts, ends = np.empty(characters, np.int64), np.empty(characters, np.int64)
         longest = splitters.MAX_RUN if pattern == splitters.RUN_PATTERN else len(data)
         count = _scan_runs(data, limits, _class_table(pattern, line_breaks), longest, starts, ends)
         return Pieces(data, starts[:count], ends[:count])

@@ -6,6 +6,7 @@ import functools
 import gc
 import itertools
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -218,12 +219,12 @@ def flattened(encoded: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
 
 def number_tokens(chunks: Iterable[Iterable[str]]) -> Iterator[NumberedChunk]:
     """Numbers tokens in order of appearance, in plain Python."""
-    numbers: dict[str, int] = {}
-    for chunk in chunks:
-        tokens = list(chunk)
-        new_tokens = [token for token in dict.fromkeys(tokens) if token not in numbers]
-        numbers.update(zip(new_tokens, itertools.count(len(numbers))))
-        yield NumberedChunk(np.fromiter(map(numbers.__getitem__, tokens), np.int32), new_tokens)
+    numbers: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+    for tokens in chunks:
+        known = len(numbers)
+        numbered = np.fromiter(map(numbers.__getitem__, tokens), np.int32)
+        newest_first = list(itertools.islice(reversed(numbers), len(numbers) - known))
+        yield NumberedChunk(numbered, newest_first[::-1])
 
 
 def with_line_breaks(lines: Iterable[Iterable[str]]) -> list[str]:
