@@ -11,6 +11,8 @@ from typing import Any
 import tokenembed as te
 from tokenembed.cli.flags import described_flags
 from tokenembed.cli.main import COMMANDS, find_command
+from tokenembed.cli.vector_flags import VectorFlags
+from tokenembed.config import SplitConfig
 from tokenembed.options import Options
 
 # With the names in `tokenembed` itself, this is the public surface.
@@ -19,6 +21,8 @@ PARTS = {
     "text.splitters": "split_words split_spaces split_characters",
     "text.vocabulary": "Vocabulary build_vocabulary",
     "text.bpe": "count_pairs merge_pair merge_rounds train_bpe merge_ranks encode_word decode_word",
+    "text.unigram": "seed_tokens expected_counts prune train_unigram encode_word decode_words",
+    "text.wordpiece": "train_wordpiece encode_word decode_words",
     "text.ngrams": "character_ngrams",
     "data.sampling": "context_pairs",
     "vectors.basics": "one_hot sentence_matrix cosine parameter_count",
@@ -51,6 +55,11 @@ def commands_page() -> Iterator[str]:
         "Every command takes `--help`, and `--flagfile=FILE` with a flag on each line.\n"
     )
     training = set(described_flags(find_command("train")))
+    splitting = {
+        flag
+        for flag in described_flags(find_command("neighbors"))
+        if re.sub(r"^--(\[no\])?|[= ].*", "", flag[0]) in SplitConfig.__dataclass_fields__
+    }
     for name, (_, summary) in COMMANDS.items():
         command = find_command(name)
         yield f"## {name}\n\n{summary}\n\n`tokenembed {name} {command.usage}`\n"
@@ -58,6 +67,9 @@ def commands_page() -> Iterator[str]:
         if name != "train" and issubclass(command.options, te.TrainConfig):
             own = [flag for flag in own if flag not in training]
             yield "It takes the flags of `train`, and these:\n"
+        if name != "neighbors" and issubclass(command.options, VectorFlags):
+            own = [flag for flag in own if flag not in splitting]
+            yield "It takes `--tokenizer` and its settings as `neighbors` does, and these:\n"
         yield "| Flag | Meaning |\n|---|---|"
         yield from (f"| `{flag}` | {meaning} |" for flag, meaning in own)
         yield ""

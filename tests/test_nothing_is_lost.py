@@ -141,7 +141,7 @@ def test_sudachi_works_in_pieces_short_enough_for_ctrl_c(monkeypatch):
     monkeypatch.setattr(
         sudachi.SudachiTokenizer,
         "_tokens",
-        lambda _, parts: sizes.append(len("".join(parts))) or [],
+        lambda _, parts: sizes.append(len("".join(parts))) or ([], 0),
     )
     list(sudachi.SudachiTokenizer().number_lines(["猫は魚が好き。" * 100_000], 1))
     assert sum(sizes) >= 700_000 and max(sizes) < 50_000

@@ -47,6 +47,21 @@ def test_tokenizers_version_1():
     assert te.load_tokenizer(FIXTURES / "sudachi_v1.json").encode("猫は犬") == [1, 2, 0]
 
 
+def test_tokenizers_version_3():
+    assert te.load_tokenizer(FIXTURES / "unigram_v3.json").tokenize("こねこ") == ["▁", "こ", "ねこ"]
+    assert te.load_tokenizer(FIXTURES / "wordpiece_v3.json").tokenize("pugs") == [
+        "p",
+        "##ug",
+        "##s",
+    ]
+    preprocessing = te.load_tokenizer(FIXTURES / "preprocessing_v3.json")
+    assert preprocessing.tokenize("猫の手帳のことをﾃﾚﾋﾞ番組表で見た") == [
+        "猫の手帳",
+        "テレビ_番組_表",
+    ]
+    assert te.load_tokenizer(FIXTURES / "sentencepiece_v3.json").tokenize("ab") == ["▁", "a", "b"]
+
+
 def assert_goes_on_to(finished, checkpoint, config, tmp_path, notes):
     """Today's rules differ, but the last quarter of a run moves little."""
     run = shutil.copytree(FIXTURES / checkpoint, tmp_path / "run")

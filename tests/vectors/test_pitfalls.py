@@ -121,13 +121,15 @@ def test_line_vectors_equal_those_of_model2vec(kind, normalize, tmp_path):
         np.testing.assert_allclose(list(pool_lines(te.load(folder), LINES)), expected, atol=1e-5)
 
 
-def test_a_tokenizer_that_we_would_read_differently_is_refused_by_name(tmp_path):
+def test_a_tokenizer_that_we_would_read_differently_is_refused_or_handed_on(tmp_path):
     symbols = [*BYTE_SYMBOLS, *(symbol + "</w>" for symbol in BYTE_SYMBOLS), "ab</w>"]
     (tmp_path / "vocab.json").write_text(json.dumps({t: i for i, t in enumerate(symbols)}))
     (tmp_path / "merges.txt").write_text("#version: 0.2\na b</w>\n")
     with pytest.raises(InputError, match="</w>"):
         te.load_tokenizer(tmp_path / "vocab.json")
-    theirs = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0, "1": 1}, []))
+    theirs = tokenizers.Tokenizer(
+        tokenizers.models.BPE({"a": 0, "1": 1, "a1": 2, "]": 3, "1]": 4}, [("1", "]"), ("a", "1")])
+    )
     theirs.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(
         [
             tokenizers.pre_tokenizers.Split(tokenizers.Regex("[a-z[0-9]]+"), "isolated"),
@@ -135,8 +137,7 @@ def test_a_tokenizer_that_we_would_read_differently_is_refused_by_name(tmp_path)
         ]
     )
     theirs.save(str(tmp_path / "tokenizer.json"))
-    with pytest.raises(InputError, match="Split"):
-        te.load_tokenizer(tmp_path / "tokenizer.json")
+    assert te.load_tokenizer(tmp_path / "tokenizer.json").encode("a1]") == [2, 3]
 
 
 def test_a_sentence_model_says_how_our_result_differs(tmp_path, notes):

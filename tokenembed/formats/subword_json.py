@@ -105,6 +105,10 @@ def read_subwords(document: Json) -> PieceTokenizer:
     if model["type"] == "Unigram":
         symbols = symbols_by_id({token: i for i, (token, _) in enumerate(model["vocab"])})
         scores = tuple(float(score) for _, score in model["vocab"])
+        if not all(-1e9 < score <= 0 for score in scores):
+            raise ValueError("a score is no logarithm of a probability")
+        if any(len(s) > unigram.MAX_TOKEN_LENGTH and s not in special for s in symbols):
+            raise NotOurs
         words = Pretokenizer(UNMARKED_PATTERN, steps, keeps_gaps=False)
         tokenizer = UnigramTokenizer(symbols, scores, words, special, symbols[model["unk_id"]])
     else:

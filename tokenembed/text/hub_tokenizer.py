@@ -10,6 +10,7 @@ from tokenembed.errors import InputError, import_extra
 from tokenembed.reporting import brief
 from tokenembed.text.chunks import utf8
 from tokenembed.text.library_tokenizer import LibraryTokenizer
+from tokenembed.text.piece_tokenizer import MAX_TOKENS
 from tokenembed.text.splitters import Span
 from tokenembed.text.subwords import Frame
 from tokenembed.text.vocabulary import Vocabulary
@@ -40,6 +41,8 @@ class HubTokenizer(LibraryTokenizer):
             else {i: token for i, (token, _) in enumerate(listed)}
         )
         by_id |= {added["id"]: added["content"] for added in self._added}
+        if max(by_id) >= MAX_TOKENS:
+            raise ValueError(f"its IDs pass {MAX_TOKENS:,}")
         tokens = tuple(by_id.get(i, f"<|unused {i}|>") for i in range(max(by_id) + 1))
         unknown = model.get("unk_token", by_id.get(model.get("unk_id")))
         return Vocabulary(tokens, unknown=unknown if unknown in tokens else None)

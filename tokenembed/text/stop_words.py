@@ -21,10 +21,9 @@ class StopWordTokenizer(TokenizerOfTokens):
     vocabulary: Vocabulary | None = None
 
     def with_vocabulary(self, vocabulary: Vocabulary | None) -> Tokenizer:
-        """Phrases need it too, to know which of them have IDs."""
-        return StopWordTokenizer(
-            self.words.with_vocabulary(vocabulary), self.stop_words, vocabulary
-        )
+        """Phrases need it too, to know which to join: those with IDs, and those to drop."""
+        joinable = vocabulary and Vocabulary((*vocabulary.tokens, *sorted(self.stop_words)))
+        return StopWordTokenizer(self.words.with_vocabulary(joinable), self.stop_words, vocabulary)
 
     def tokenize(self, text: str) -> list[str]:
         return self._kept(self.words.tokenize(text))

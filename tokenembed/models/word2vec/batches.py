@@ -95,6 +95,8 @@ def _damping(
         gains, masses = (1, 1), [2 * seen * pairs, (seen + drawn * negatives / 5) * pairs]
     # A rare token is hardly damped. If one passage repeats it, its summed step would explode.
     copies = burst_sizes(data.corpus, keep, BLOCK_LENGTH, data.pool, data.threads) - _HARMLESS_BURST
+    if model.is_cbow:  # The copies matter only as far as they fill the means.
+        copies *= (copies / BLOCK_LENGTH).clip(0, 1)
     masses[0] = np.maximum(
         masses[0], _BURST_CURVATURE * pairs * (1 + negatives) * copies * crowding
     )
