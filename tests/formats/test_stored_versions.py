@@ -48,7 +48,7 @@ def test_tokenizers_version_1():
 
 
 def test_tokenizers_version_3():
-    assert te.load_tokenizer(FIXTURES / "unigram_v3.json").tokenize("こねこ") == ["▁", "こ", "ねこ"]
+    assert te.load_tokenizer(FIXTURES / "unigram_v3.json").tokenize("みねこみ") == ["▁みねこ", "み"]
     assert te.load_tokenizer(FIXTURES / "wordpiece_v3.json").tokenize("pugs") == [
         "p",
         "##ug",
