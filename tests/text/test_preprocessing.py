@@ -78,7 +78,8 @@ def test_sudachis_csv_and_compiled_file_and_a_later_dictionary(cli, tmp_path):
         (f"{ROW}\n\n犬,4786,4786,many,犬,名詞".encode(), ["line 3"]),
         ("猫\n犬,イヌ,名詞".encode(), ["line 2", "not one word"]),
         ("猫の手帳".encode("cp932"), ["UTF-8"]),
-        (b"\n", ["no words"]),
+        (ROW.replace(",", ";").encode(), ["line 1", "not one word"]),
+        (b"\n,,,,,\n", ["no words"]),
     ],
 )
 def test_a_broken_dictionary_gets_one_line(content, words, cli, tmp_path):

@@ -75,12 +75,13 @@ def _lines(path: str) -> list[tuple[int, str]]:
     except InputError as error:
         place = path if isinstance(error, BinaryFileError) else str(error).partition(": not ")[0]
         raise InputError(f"{place}: not UTF-8 text. Save the list as UTF-8.") from None
-    return [(number, line) for number, line in lines if line and not line.startswith("# ")]
+    # A spreadsheet saves an empty row as commas.
+    return [(n, line) for n, line in lines if line and not re.match(r"# |,,+$", line)]
 
 
 def _plain_words(path: str, lines: list[tuple[int, str]]) -> list[str]:
     for number, line in lines:
-        if re.search(r"\t|,(?! |\d{3}(?![\d,]))", line) or len(line) > _MAX_WORD_LENGTH:
+        if re.search(r"\t|;-?\d+;|,(?! |\d{3}(?![\d,]))", line) or len(line) > _MAX_WORD_LENGTH:
             raise InputError(f"{path}, line {number}: {brief(line)} is not one word. {_FORMS}")
     return list(dict.fromkeys(line for _, line in lines))
 
