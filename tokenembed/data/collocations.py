@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tokenembed.data.cooccurrence import count_cooccurrences
-from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
+from tokenembed.data.encoded import IDS_AT_ONCE, LINE_BREAK, EncodedCorpus
 from tokenembed.text.phrases import Phrase
 
 MAX_CONNECTING_WORDS = 100
@@ -64,7 +64,7 @@ def _count_bridged(corpus: EncodedCorpus, size: int, links: list[int]) -> Counts
     digits[links] = np.arange(1, base)
     shape = (size, base**_MAX_GAP, size)
     keys, counts, pending = np.empty(0, np.int64), np.empty(0), []
-    step = 1 << 20
+    step = IDS_AT_ONCE
     for start in range(0, corpus.length, step):
         ids = corpus.ids_at(start, step + _MAX_GAP + 1)
         words = np.flatnonzero(digits[ids] == 0)

@@ -16,7 +16,7 @@ from tokenembed.formats.tokenizer_parts import (
 from tokenembed.reporting import logger
 from tokenembed.text.pattern_tokenizer import PATTERNS, PatternTokenizer
 from tokenembed.text.phrases import PhraseTokenizer
-from tokenembed.text.splitters import INVISIBLE_PATTERN, RULES, usual_steps
+from tokenembed.text.splitters import INVISIBLE_PATTERN, RULES, usual_steps, width_steps
 from tokenembed.text.stop_words import StopWordTokenizer
 from tokenembed.text.sudachi import SudachiTokenizer
 from tokenembed.text.sudachi_dictionary import UserDictionary, dictionary_version
@@ -46,7 +46,7 @@ def word_parts(tokenizer: Tokenizer) -> Json:
     else:
         split = split_part(PATTERNS[splitter.kind], keeps_gaps=False)
         steps = [
-            *["NFKC"] * (splitter.normalization == "nfkc"),
+            *width_steps(splitter.normalization),
             *[_NO_INVISIBLE] * splitter.ignores_invisible,
             *[_FINAL_SIGMA] * (splitter.lowercase and splitter.kind != "char"),
             *usual_steps(splitter.lowercase),

@@ -115,4 +115,4 @@ class PatternTokenizer(Tokenizer):
 
     @property
     def _widths(self) -> tuple[str, ...]:
-        return ("NFKC",) if self.normalization == "nfkc" else ()
+        return splitters.width_steps(self.normalization)

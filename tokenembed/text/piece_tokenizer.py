@@ -4,7 +4,7 @@ import functools
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import regex
@@ -41,6 +41,11 @@ class _Work:
     spent: int = 0
 
 
+class _Encoder(Protocol):
+    def encode(self, pieces: "Pieces", text_ends: np.ndarray, /) -> tuple[np.ndarray, np.ndarray]:
+        """The IDs, and how many of them precede each text's end."""
+
+
 class PieceTokenizer(SubwordTokenizer):
     symbols: tuple[str, ...]  # The tokens by ID, as files spell them.
     pretokenizer: Pretokenizer
@@ -52,11 +57,10 @@ class PieceTokenizer(SubwordTokenizer):
     def _encode_piece(self, piece: str) -> list[int]:
         """By the family's plain functions."""
 
+    @functools.cached_property
     @abstractmethod
-    def _encode_pieces(
-        self, pieces: "Pieces", text_ends: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """By compiled code: the IDs, and how many of them precede each text's end."""
+    def _encoder(self) -> _Encoder:
+        """The family's compiled code."""
 
     @abstractmethod
     def _normalized_offsets(self, text: str) -> list[Span]:
@@ -86,7 +90,7 @@ class PieceTokenizer(SubwordTokenizer):
 
     def encode_compiled(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' IDs, and how many each text has."""
-        ids, ends = self._encode_pieces(*self.pretokenizer.scan(texts))
+        ids, ends = self._encoder.encode(*self.pretokenizer.scan(texts))
         return ids, np.diff(ends, prepend=0)
 
     def _encode_blocks(self, blocks: Iterable[str], threads: int | None) -> Iterator[np.ndarray]:

@@ -87,6 +87,11 @@ def split_characters(text: str, lowercase: bool = False) -> list[str]:
     return regex.findall(CHARACTER_PATTERN, normalize_text(text, usual_steps(lowercase)))
 
 
+def width_steps(normalization: str | None) -> tuple[str, ...]:
+    """What `--normalization` asks for before words are split."""
+    return ("NFKC",) if normalization == "nfkc" else ()
+
+
 def usual_steps(lowercase: bool, normalization: str | None = None) -> tuple[str, ...]:
     """NFKC comes before lower case, since it makes capitals of signs such as ™."""
     if normalization == "nfkc":

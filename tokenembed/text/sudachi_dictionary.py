@@ -78,6 +78,8 @@ def load_dictionary(edition: str, version: str, user: UserDictionary | None) -> 
 
 def matching_ids(dictionary: Any, names: tuple[str, ...]) -> frozenset[int]:
     """The IDs of the parts of speech under any of the names, such as 名詞 or 名詞-固有名詞."""
+    if not names:
+        return frozenset()
     ids: dict[str, set[int]] = {}
     number = 0
     while levels := dictionary.pos_of(number):

@@ -21,5 +21,5 @@ def has_hiragana(token: str) -> bool:
 def unspaced_share(tokens: Sequence[str], counts: Sequence[int] | np.ndarray) -> float:
     """The share of all characters that lie in tokens which are whole Japanese clauses."""
     characters = np.fromiter(map(len, tokens), np.int64, len(tokens)) * counts
-    clauses = [i for i, token in enumerate(tokens) if not token.isascii() and _CLAUSE.match(token)]
+    clauses = [i for i, token in enumerate(tokens) if is_clause(token)]
     return float(characters[clauses].sum() / max(characters.sum(), 1))

@@ -14,7 +14,7 @@ from tokenembed.labelled import given
 from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.pattern_tokenizer import PatternTokenizer
 from tokenembed.text.phrases import JOINER
-from tokenembed.text.splitters import RULES, normalize_text, normalize_token
+from tokenembed.text.splitters import RULES, normalize_text, normalize_token, width_steps
 from tokenembed.text.stop_words import StopWordTokenizer
 from tokenembed.text.sudachi import SudachiTokenizer
 from tokenembed.text.sudachi_dictionary import dictionary_version
@@ -116,7 +116,7 @@ def as_token(splitter: Tokenizer, word: str) -> str:
 
 
 def _as_written(splitter: Any, word: str) -> str:
-    widths = ["NFKC"] * (splitter.normalization == "nfkc")
+    widths = width_steps(splitter.normalization)
     return normalize_token(normalize_text(word, widths), splitter.lowercase)
 
 

@@ -17,7 +17,7 @@ from tokenembed.reporting import counted, logger
 from tokenembed.text import unspaced
 from tokenembed.text.bpe.training import Trace, train_bpe_tokenizer
 from tokenembed.text.phrases import PhraseTokenizer
-from tokenembed.text.splitters import normalize_text, normalize_token
+from tokenembed.text.splitters import normalize_text, normalize_token, width_steps
 from tokenembed.text.stop_words import StopWordTokenizer
 from tokenembed.text.tokenizer import (
     LINE_BREAK_TOKEN,
@@ -149,7 +149,7 @@ def _number_passages(
 ) -> Iterator[NumberedChunk]:
     """The tokenizer splits the texts, and token lists are taken as they are."""
     known, kinds = 0, set()
-    widths = ["NFKC"] * (layers_of(tokenizer)[0].normalization == "nfkc")
+    widths = width_steps(layers_of(tokenizer)[0].normalization)
     for is_split, run in itertools.groupby(passages, lambda passage: isinstance(passage, list)):
         if is_split:
             chunks = _through_layers(tokenizer, _number_token_lists(run, lowercase, widths))
@@ -187,7 +187,7 @@ def _within(vocabulary: Vocabulary, chunks: Iterable[NumberedChunk]) -> Iterator
 
 
 def _number_token_lists(
-    documents: Iterator[Iterable[str]], lowercase: bool, steps: list[str]
+    documents: Iterator[Iterable[str]], lowercase: bool, steps: tuple[str, ...]
 ) -> Iterator[NumberedChunk]:
     tokens = itertools.chain.from_iterable((*document, LINE_BREAK_TOKEN) for document in documents)
     batches = iter(lambda: list(itertools.islice(tokens, 1 << 18)), [])

@@ -21,7 +21,6 @@ from tokenembed.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from tokenembed.text.bpe.encoding import Encoder
-    from tokenembed.text.scanner import Pieces
 
 
 @dataclass(frozen=True)
@@ -81,11 +80,6 @@ class BpeTokenizer(PieceTokenizer):
         if self.ignore_merges and whole in self._ordinary_ids:
             return [self._ids[whole]]
         return [self._ids[token] for token in bpe.encode_word(self._units(piece), self._ranks)]
-
-    def _encode_pieces(
-        self, pieces: "Pieces", text_ends: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._encoder.encode(pieces, text_ends)
 
     def _normalized_offsets(self, text: str) -> list[Span]:
         prepared = self.pretokenizer.prepare(text)

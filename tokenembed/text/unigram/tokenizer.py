@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from tokenembed import checks
 from tokenembed.text import unigram
 from tokenembed.text.piece_tokenizer import PieceTokenizer
@@ -14,7 +12,6 @@ from tokenembed.text.pretokenizer import Pretokenizer
 from tokenembed.text.splitters import Span
 
 if TYPE_CHECKING:
-    from tokenembed.text.scanner import Pieces
     from tokenembed.text.unigram.encoding import Encoder
 
 
@@ -44,11 +41,6 @@ class UnigramTokenizer(PieceTokenizer):
     def _encode_piece(self, piece: str) -> list[int]:
         unknown_id = self._ids[self.unknown_token]
         return [self._ordinary_ids.get(t, unknown_id) for t in self._tokens(unigram.MARKER + piece)]
-
-    def _encode_pieces(
-        self, pieces: "Pieces", text_ends: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._encoder.encode(pieces, text_ends)
 
     def _normalized_offsets(self, text: str) -> list[Span]:
         prepared, spans = self.pretokenizer.prepare(text), []

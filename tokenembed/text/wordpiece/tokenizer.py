@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from tokenembed import checks
 from tokenembed.text import wordpiece
 from tokenembed.text.piece_tokenizer import PieceTokenizer
@@ -14,7 +12,6 @@ from tokenembed.text.pretokenizer import Pretokenizer
 from tokenembed.text.splitters import Span
 
 if TYPE_CHECKING:
-    from tokenembed.text.scanner import Pieces
     from tokenembed.text.wordpiece.encoding import Encoder
 
 
@@ -38,11 +35,6 @@ class WordPieceTokenizer(PieceTokenizer):
 
     def _encode_piece(self, piece: str) -> list[int]:
         return [self._ids[token] for token in self._tokens(piece)]
-
-    def _encode_pieces(
-        self, pieces: "Pieces", text_ends: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self._encoder.encode(pieces, text_ends)
 
     def _normalized_offsets(self, text: str) -> list[Span]:
         prepared, spans = self.pretokenizer.prepare(text), []
