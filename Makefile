@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs checked
+.PHONY: demo test lint small docs checked
 
 demo: .venv/.installed
 	$(BIN)/python launch.py
@@ -15,6 +15,12 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The install that only queries and encodes, tried in a folder of its own.
+small: | $(BIN)/python
+	rm -rf build/small
+	$(BIN)/python -m pip install --quiet --target build/small --no-deps . -r requirements-small.txt
+	$(BIN)/python -I -S tests/small_install.py build/small > /dev/null
 
 docs: .venv/.installed
 	$(BIN)/python docs/write_reference.py

@@ -27,6 +27,8 @@ PARTS = {
     "data.sampling": "context_pairs",
     "vectors.basics": "one_hot sentence_matrix cosine parameter_count",
     "vectors.pooling": "pool_lines nearest_lines",
+    "vectors.duplicates": "Duplicate",
+    "sklearn": "TextVectorizer",
     "analysis.evaluation": "Evaluation Score Difference",
     "sweeps.summary": "SweepResult Setting",
     "models.embedding": "Embedding",
@@ -41,7 +43,7 @@ _INTERNAL_METHODS = {
     "placed", "look_up", "number_lines", "occurrence_vectors", "splits_words", "with_vocabulary",
     "counts", "for_each_device", "settings", "own_settings", "label", "size", "untrained_loss",
     "loss_limit", "dense_optimizer", "epoch_metrics", "obstacle_to_fusing", "fused_step",
-    "inherited_settings", "continues",
+    "inherited_settings", "continues", "rounded", "sentence_batches",
 }  # fmt: skip
 _NOTICE = "Generated from the code by `make docs`."
 

@@ -11,7 +11,7 @@ LAYERS = [
     "errors", "names", "reporting", "progress_bars", "checks", "parallel", "files", "writing",
     "fingerprints", "labelled", "options", "config", "intrinsics", "jit",
     "text", "data", "formats", "tokenizing", "vectors", "analysis", "pictures", "kernel",
-    "models", "contextual", "loading", "training", "sweeps", "cli",
+    "models", "contextual", "loading", "sklearn", "training", "distilling", "sweeps", "cli",
 ]  # fmt: skip
 PEERS = {"gensim", "tokenizers", "tiktoken", "model2vec", "pickle", "torch", "transformers"}
 PACKAGE = Path(tokenembed.__file__).parent

@@ -12,6 +12,7 @@ _HOMES = {
     "Batches": "models.base",
     "CBOW": "models.word2vec.model",
     "ContextualEmbeddings": "contextual.model",
+    "DistillConfig": "config",
     "Embeddings": "vectors.embeddings",
     "FastText": "models.fasttext.model",
     "Model": "models.base",
@@ -24,10 +25,13 @@ _HOMES = {
     "TokenizerConfig": "config",
     "TrainConfig": "config",
     "TrainingData": "models.base",
+    "distill": "distilling.run",
     "evaluate": "analysis.evaluation",
+    "find_duplicates": "vectors.duplicates",
     "load": "loading",
     "load_tokenizer": "formats.tokenizer_files",
     "save_tokenizer": "formats.tokenizer_files",
+    "shrink": "vectors.shrinking",
     "sweep": "sweeps.runner",
     "train": "training.run",
     "train_tokenizer": "tokenizing.learning",
@@ -36,10 +40,12 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from tokenembed.analysis.evaluation import evaluate as evaluate
+    from tokenembed.config import DistillConfig as DistillConfig
     from tokenembed.config import ReadConfig as ReadConfig
     from tokenembed.config import TokenizerConfig as TokenizerConfig
     from tokenembed.config import TrainConfig as TrainConfig
     from tokenembed.contextual.model import ContextualEmbeddings as ContextualEmbeddings
+    from tokenembed.distilling.run import distill as distill
     from tokenembed.errors import TokenembedError as TokenembedError
     from tokenembed.formats.tokenizer_files import load_tokenizer as load_tokenizer
     from tokenembed.formats.tokenizer_files import save_tokenizer as save_tokenizer
@@ -56,7 +62,9 @@ if TYPE_CHECKING:
     from tokenembed.text.tokenizer import Tokenizer as Tokenizer
     from tokenembed.tokenizing.learning import train_tokenizer as train_tokenizer
     from tokenembed.training.run import train as train
+    from tokenembed.vectors.duplicates import find_duplicates as find_duplicates
     from tokenembed.vectors.embeddings import Embeddings as Embeddings
+    from tokenembed.vectors.shrinking import shrink as shrink
 
 
 def __getattr__(name: str) -> Any:

@@ -170,6 +170,27 @@ class TokenizerConfig(SplitConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DistillConfig(ReadConfig):
+    """A distillation."""
+
+    d_model: int | None = option(
+        None,
+        "Length of each vector. By default 256, or a narrower teacher's.",
+        within=(1, MAX_D_MODEL),
+    )
+    teacher_tokens: int | None = option(
+        None,
+        "How much text the teacher reads, which sets the time. By default, minutes' worth.",
+        within=(1000, 10**9),
+    )
+    seed: int = option(0, "The only source of chance.", within=(0, 2**63 - 1))
+    checkpoint_seconds: float = option(
+        60.0, "Time between checkpoints.", within=(0, math.inf), affects_result=False
+    )
+    progress: bool = option(True, "Show how far long work has come.", affects_result=False)
+
+
+@dataclass(frozen=True, kw_only=True)
 class DeviceConfig(Options):
     """Where training runs."""
 

@@ -1,7 +1,9 @@
 """The errors that users can fix. Each message is one line that gives the cause and the fix."""
 
 import difflib
+import functools
 import importlib
+import importlib.util
 import re
 import unicodedata
 from collections import defaultdict
@@ -83,6 +85,12 @@ def did_you_mean(typed: str, known: Iterable[str], prefix: str = "") -> str:
 def _folded(name: str) -> str:
     """Without letter case and width."""
     return unicodedata.normalize("NFKC", name).casefold()
+
+
+@functools.cache
+def can_compile() -> bool:
+    """The small install has no Numba, and takes the plain paths."""
+    return importlib.util.find_spec("numba") is not None
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

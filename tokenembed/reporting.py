@@ -29,6 +29,20 @@ def progress(
             yield advance
 
 
+@contextlib.contextmanager
+def without_notes() -> Iterator[None]:
+    """For a call that is repeated on our own texts. Warnings still pass."""
+
+    def is_warning(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING
+
+    logger.addFilter(is_warning)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_warning)
+
+
 def counted(count: int, noun: str) -> str:
     """`1 line`, `2,000 lines`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

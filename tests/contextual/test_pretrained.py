@@ -89,7 +89,7 @@ def test_it_saves_and_its_table_is_static_vectors(pretrained, tmp_path, cli):
 @pytest.mark.parametrize(
     "change, words",
     [
-        ({"model_type": "roberta"}, "architecture roberta"),
+        ({"model_type": "t5"}, "architecture t5"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"hidden_act": "silu"}, "silu"),
         ({"num_hidden_layers": 3}, "lacks"),

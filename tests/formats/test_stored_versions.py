@@ -35,6 +35,13 @@ def test_model_version_1(tmp_path):
     )
 
 
+def test_model_version_3():
+    vectors = te.load(FIXTURES / "distilled_v3")
+    assert (vectors.info["dtype"], vectors.info["pooling"]) == ("int8", "normalized")
+    expected = json.loads((FIXTURES / "outputs_v3.json").read_text())["distilled_v3"]
+    np.testing.assert_allclose(vectors.encode("The cát likes fish."), expected, atol=1e-6)
+
+
 def test_a_later_version_is_refused(tmp_path):
     manifest = shutil.copytree(FIXTURES / "model_v1", tmp_path / "model") / "model.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))

@@ -3,14 +3,15 @@
 import csv
 import os
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import compress, islice
+from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from tokenembed.analysis.kinds import MAX_ITEMS, NUMBER, rating
+from tokenembed.analysis.kinds import Benchmark as Benchmark
+from tokenembed.analysis.sentence_sets import is_beir_folder, read_sentence_set
 from tokenembed.data.decoding import read_lines
 from tokenembed.errors import InputError, did_you_mean
 from tokenembed.files import PathLike, split_paths
@@ -19,8 +20,7 @@ from tokenembed.reporting import counted, logger
 _SETS = Path(__file__).with_name("sets")
 _JWSD = {f"jwsd_{part}": f"jwsd_{part}.csv" for part in ("noun", "verb", "adj", "adv")}
 PACKAGED = {"google": "google.txt", "men": "men.txt", **_JWSD}
-MAX_ITEMS = 2_000_000
-_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]{1,2})?", re.IGNORECASE)
+_BY_NAME = PACKAGED | {"jsts": "jsts.jsonl"}  # A set of sentences is scored only if it is named.
 _NO_RATING = re.compile(r"nan|n/?a|null|-?inf(inity)?|#.*|-", re.IGNORECASE)
 _WORD_COLUMN = re.compile(r"(word|term|単語)[ _]?[1-4a-d]", re.IGNORECASE)
 _COLUMN_NAME = re.compile(rf"{_WORD_COLUMN.pattern}|w[1-4]|[a-d]|[ab]\*", re.IGNORECASE)
@@ -29,53 +29,31 @@ _MAX_LINE_LENGTH = 100_000
 _BLANK = ' \t\u3000,;|"'
 
 
-@dataclass(frozen=True)
-class Benchmark:
-    """Analogies (a, b, c, d: a is to b as c is to d) with their sections, or pairs with ratings."""
-
-    name: str
-    items: list[tuple[str, ...]]
-    sections: list[str] | None = None
-    ratings: list[float] | None = None
-    omitted: int = 0  # Items of the whole set that `subset` left out.
-
-    @property
-    def is_analogy(self) -> bool:
-        return self.ratings is None
-
-    def subset(self, is_kept: Sequence[bool]) -> "Benchmark":
-        def kept(values: list[Any] | None) -> Any:
-            return values and list(compress(values, is_kept))
-
-        omitted = self.omitted + len(is_kept) - sum(is_kept)
-        return Benchmark(
-            self.name, kept(self.items), kept(self.sections), kept(self.ratings), omitted
-        )
-
-
 def load_benchmarks(
     names: str | Iterable[PathLike] = "", encoding: str = "utf-8-sig"
 ) -> list[Benchmark]:
-    """Files or packaged names; with none, every packaged set. `jwsd` is all four of its parts."""
+    """Files or packaged names; with none, those of words. `jwsd` is all four of its parts."""
     benchmarks: list[Benchmark] = []
     listed = split_paths(names) if isinstance(names, str) else list(map(str, names))
     for name in dict.fromkeys(listed or PACKAGED):
-        packaged = [key for key in PACKAGED if name.lower() in (key, key.split("_")[0])]
-        if os.path.isfile(os.path.expanduser(name)):
+        packaged = [key for key in _BY_NAME if name.lower() in (key, key.split("_")[0])]
+        if os.path.isfile(os.path.expanduser(name)) or is_beir_folder(name):
             is_taken = any(benchmark.name == Path(name).name for benchmark in benchmarks)
             benchmarks.append(read_benchmark(name, name if is_taken else Path(name).name, encoding))
         elif packaged:
-            benchmarks += [read_benchmark(_SETS / PACKAGED[key], key) for key in packaged]
+            benchmarks += [read_benchmark(_SETS / _BY_NAME[key], key) for key in packaged]
         else:
-            hint = did_you_mean(name, PACKAGED)
+            hint = did_you_mean(name, _BY_NAME)
             raise InputError(
-                f"{name}: no such file, and the packaged sets are {', '.join(PACKAGED)}.{hint}"
+                f"{name}: no such file, and the packaged sets are {', '.join(_BY_NAME)}.{hint}"
             )
     return benchmarks
 
 
 def read_benchmark(path: PathLike, name: str, encoding: str = "utf-8-sig") -> Benchmark:
     """Most rows tell what kind of set it is. Rows above the first of that kind are its header."""
+    if sentences := read_sentence_set(path, name, encoding):
+        return sentences
     rows = _words_first(_read_rows(path, encoding))
     shapes = Counter(filter(None, map(_shape, rows.values())))
     if not shapes:
@@ -125,8 +103,7 @@ def _shape(row: list[str]) -> _Shape | None:
 
 def _rating(cells: list[str]) -> float | None:
     """The first cell as a number, if it is one."""
-    text = unicodedata.normalize("NFKC", cells[0]) if cells else ""
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+    return rating(cells[0]) if cells else None
 
 
 def _title_count(rows: list[list[str]], usual: _Shape) -> int:
@@ -176,7 +153,7 @@ def _read_rows(path: PathLike, encoding: str) -> dict[int, list[str]]:
     sample = [line for line in islice(lines.values(), 200) if not line.lstrip('"').startswith(":")]
     delimiter = next((d for d in "\t;,|" if _most(line.count(d) >= 2 for line in sample)), None)
     rows = {number: _cells(line, delimiter) for number, line in lines.items()}
-    if _most(len(r) > 3 and r[0].isdigit() and not _NUMBER.fullmatch(r[2]) for r in rows.values()):
+    if _most(len(r) > 3 and r[0].isdigit() and not NUMBER.fullmatch(r[2]) for r in rows.values()):
         return {n: row[1:] if row[0].isdigit() and row[1:] else row for n, row in rows.items()}
     return rows
 

@@ -1,5 +1,6 @@
 """Scoring one or more models on benchmarks, over the items that they all cover."""
 
+import functools
 import itertools
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenembed import checks
-from tokenembed.analysis import statistics
+from tokenembed.analysis import sentence_scores, statistics
 from tokenembed.analysis.analogies import METHODS, answer_analogies
 from tokenembed.analysis.benchmarks import Benchmark, load_benchmarks
+from tokenembed.analysis.kinds import SentenceSet
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import PathLike
 from tokenembed.reporting import brief, counted, logger
@@ -64,18 +66,21 @@ def evaluate(
     benchmarks: PathLike | Iterable[PathLike] | Sequence[Benchmark] = "",
     top_words: int = DEFAULT_TOP_WORDS,
     methods: Sequence[str] = METHODS,
+    *,
+    pooling: str | None = None,
 ) -> Evaluation:
     """Scores one model, or several by name, on files or packaged sets (by default, all of those).
 
     Analogies are asked and answered among each model's first `top_words` tokens. As in gensim,
     letter case is folded to the most frequent variant, and items with an unknown word are skipped.
-    It is an error if no set can be scored.
+    It is an error if no set can be scored. Sets of sentences are scored through `encode`, with
+    `pooling`, beside a model named TF-IDF.
     """
     models, named = _checked_models(vectors), _checked_benchmarks(benchmarks)
     top_words = checks.whole_number("top_words", top_words, 1)
     methods = [methods] if isinstance(methods, str) else checks.strings("methods", methods)
     methods = [checks.choice("methods", method, METHODS) for method in methods]
-    evaluation = _evaluate(models, named or load_benchmarks(), top_words, methods)
+    evaluation = _evaluate(models, named or load_benchmarks(), top_words, methods, pooling, True)
     wholes = [score for score in evaluation.scores if score.section is None]
     unscored = {
         f"{score.benchmark} ({score.scored} of {counted(score.total, 'item')})": None
@@ -120,9 +125,14 @@ def _evaluate(
     loaded: Sequence[Benchmark],
     top_words: int,
     methods: Sequence[str],
+    pooling: str | None = None,
+    has_baseline: bool = False,
 ) -> Evaluation:
     evaluation = Evaluation([], [])
     for benchmark in loaded:
+        if isinstance(benchmark, SentenceSet):
+            _add_sentences(evaluation, benchmark, models, pooling, has_baseline)
+            continue
         limit = top_words if benchmark.is_analogy else None
         found = {name: _look_up(model, benchmark, limit) for name, model in models.items()}
         covered = {name: rows.min(1) >= 0 for name, (_, rows, _) in found.items()}
@@ -137,13 +147,33 @@ def _evaluate(
     return evaluation
 
 
+def _add_sentences(
+    evaluation: Evaluation, benchmark: SentenceSet, models: Mapping[str, Embeddings],
+    pooling: str | None, has_baseline: bool,
+) -> None:  # fmt: skip
+    """Every item counts, also one that a model has no vector for, as it would in use."""
+    encoders = {n: functools.partial(m.encode, pooling=pooling) for n, m in models.items()}
+    baseline = {sentence_scores.BASELINE: sentence_scores.tf_idf} if has_baseline else {}
+    outcomes, covered = {}, {}
+    for name, encode in (encoders | {n: baseline[n] for n in baseline if n not in models}).items():
+        outcomes[name], covered[name] = sentence_scores.outcomes(benchmark, encode)
+    metric, every = (
+        "nDCG@10" if benchmark.passages else "Spearman",
+        np.ones(len(benchmark.items), bool),
+    )
+    evaluation.scores.extend(_scores(benchmark, metric, outcomes, covered, every))
+    evaluation.differences.extend(_differences(benchmark, metric, outcomes, every))
+
+
 def headline_scores(vectors: Embeddings, benchmarks: Sequence[Benchmark]) -> dict[str, Score]:
-    """One score for each benchmark: 3CosAdd or Spearman, over the whole set."""
+    """One score for each benchmark: 3CosAdd, Spearman or nDCG@10, over the whole set."""
     scores = _evaluate({"model": vectors}, benchmarks, DEFAULT_TOP_WORDS, ["3CosAdd"]).scores
     return {score.benchmark: score for score in scores if score.section is None}
 
 
 def covered_part(vectors: Embeddings, benchmark: Benchmark) -> Benchmark:
+    if isinstance(benchmark, SentenceSet):
+        return benchmark
     _, rows, _ = _look_up(vectors, benchmark, DEFAULT_TOP_WORDS if benchmark.is_analogy else None)
     return benchmark.subset((rows.min(1) >= 0).tolist())
 
@@ -216,6 +246,8 @@ def _scores(
             estimate: tuple[float | None, ...] = (None, None, None)
             if benchmark.is_analogy and len(outcome):
                 estimate = statistics.accuracy(outcome)
+            elif benchmark.ratings is None and len(outcome):
+                estimate = statistics.mean(outcome)
             elif len(outcome) >= statistics.MIN_PAIRS:
                 estimate = statistics.spearman(outcome, np.array(benchmark.ratings)[shared])
             value, low, high = estimate
@@ -231,6 +263,8 @@ def _differences(
     for first, second in itertools.combinations(outcomes, 2):
         if benchmark.is_analogy:
             estimate, p_value = statistics.accuracy_difference(outcomes[first], outcomes[second])
+        elif benchmark.ratings is None:
+            estimate, p_value = statistics.mean_difference(outcomes[first], outcomes[second])
         else:
             ratings = np.array(benchmark.ratings)[shared]
             estimate, p_value = statistics.spearman_difference(

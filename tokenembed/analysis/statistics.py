@@ -1,6 +1,7 @@
 """Scores with 95% confidence intervals, and paired tests of their differences."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -36,26 +37,48 @@ def accuracy_difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate
 
 def spearman(scores: np.ndarray, ratings: np.ndarray) -> Estimate:
     """With a bootstrap interval. If either side is constant, the correlation is 0."""
-    return _with_interval(_resampled_spearman(scores, ratings))
+    return with_interval(_resampled_spearman(scores, ratings))
 
 
 def spearman_difference(
     first: np.ndarray, second: np.ndarray, ratings: np.ndarray
 ) -> tuple[Estimate, float]:
     """First minus second, and the two-sided p-value of a paired bootstrap."""
-    differences = _resampled_spearman(first, ratings) - _resampled_spearman(second, ratings)
+    return _tested(_resampled_spearman(first, ratings) - _resampled_spearman(second, ratings))
+
+
+def mean(values: np.ndarray) -> Estimate:
+    """With a bootstrap interval."""
+    return with_interval(resampled(len(values), lambda copies: copies @ values / len(values)))
+
+
+def mean_difference(first: np.ndarray, second: np.ndarray) -> tuple[Estimate, float]:
+    """As `spearman_difference`, for means."""
+    differences = (first - second) / len(first)
+    return _tested(resampled(len(first), lambda copies: copies @ differences))
+
+
+def resampled(size: int, measure: Callable[[np.ndarray], float]) -> np.ndarray:
+    """A measure of a sample, then of its resamples. It is given how often each item is drawn."""
+    generator = np.random.default_rng(0)
+    draws = (generator.integers(size, size=size) for _ in range(_RESAMPLES))
+    resamples = (np.bincount(drawn, minlength=size) for drawn in draws)
+    return np.array([measure(np.ones(size)), *map(measure, resamples)])
+
+
+def _tested(differences: np.ndarray) -> tuple[Estimate, float]:
     rarer_sign = min((differences[1:] <= 0).sum(), (differences[1:] >= 0).sum())
-    return _with_interval(differences), min(2 * (int(rarer_sign) + 1) / (_RESAMPLES + 1), 1.0)
+    return with_interval(differences), min(2 * (int(rarer_sign) + 1) / (_RESAMPLES + 1), 1.0)
 
 
-def _with_interval(values: np.ndarray) -> Estimate:
+def with_interval(values: np.ndarray) -> Estimate:
     low, high = np.quantile(values[1:], [0.025, 0.975])
     return Estimate(float(values[0]), float(low), float(high))
 
 
 def _resampled_spearman(scores: np.ndarray, ratings: np.ndarray) -> np.ndarray:
     """The sample's correlation, then those of resamples, which depend only on the sample's size."""
-    generator, n = np.random.default_rng(0), len(scores)
+    n = len(scores)
     levels = [np.unique(values, return_inverse=True)[1] for values in (scores, ratings)]
 
     def correlation(copies: np.ndarray) -> float:
@@ -64,5 +87,4 @@ def _resampled_spearman(scores: np.ndarray, ratings: np.ndarray) -> np.ndarray:
         spread = math.sqrt((copies * x * x).sum() * (copies * y * y).sum())
         return float((copies * x * y).sum() / spread) if spread else 0.0
 
-    resamples = (np.bincount(generator.integers(n, size=n), minlength=n) for _ in range(_RESAMPLES))
-    return np.array([correlation(np.ones(n)), *map(correlation, resamples)])
+    return resampled(n, correlation)

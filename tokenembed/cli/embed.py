@@ -1,7 +1,8 @@
 """The `embed` command."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,14 @@ import numpy as np
 
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, OverwriteFlag, command, required
-from tokenembed.cli.streams import INPUT_HELP, require_one_input, write_npy
-from tokenembed.cli.vector_flags import LayerFlag, RankingFlags, VectorsEncodingFlag
+from tokenembed.cli.streams import (
+    INPUT_HELP,
+    IdColumnFlag,
+    require_one_input,
+    write_npy,
+    write_parquet,
+)
+from tokenembed.cli.vector_flags import LayerFlag, PoolingFlag, RankingFlags, VectorsEncodingFlag
 from tokenembed.config import ReadConfig
 from tokenembed.contextual.model import ContextualEmbeddings
 from tokenembed.data.corpus import Corpus
@@ -19,17 +26,25 @@ from tokenembed.options import option
 from tokenembed.reporting import counted, logger, progress, shown
 from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.embeddings import Embeddings
-from tokenembed.vectors.pooling import POOLINGS, nearest_lines, pool_lines
+from tokenembed.vectors.pooling import nearest_lines, pool_batches
+from tokenembed.writing import require_vacant
 
 _SHOWN_COLUMNS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbedFlags(OverwriteFlag, LayerFlag, VectorsEncodingFlag, RankingFlags, ReadConfig):
+class EmbedFlags(
+    OverwriteFlag,
+    IdColumnFlag,
+    PoolingFlag,
+    LayerFlag,
+    VectorsEncodingFlag,
+    RankingFlags,
+    ReadConfig,
+):
     input: str | None = option(None, f"{INPUT_HELP} Each line or record gets a vector.")
-    output: str | None = option(None, "The .npy file to write.")
+    output: str | None = option(None, "The .npy or .parquet file to write.")
     query: str | None = option(None, "List the lines of --input that are nearest to this text.")
-    pooling: str = option("mean", "How a line's tokens are weighted.", choices=POOLINGS)
     unknown: str | None = option(
         None,
         "What X does with an unknown token. By default skip, but an encoder reads it as rare.",
@@ -41,7 +56,7 @@ class EmbedFlags(OverwriteFlag, LayerFlag, VectorsEncodingFlag, RankingFlags, Re
 
 @command(
     EmbedFlags,
-    "--vectors=PATH (TEXT | --input=FILE --output=FILE.npy | --input=FILE --query=TEXT)",
+    "--vectors=PATH (TEXT | --input=FILE --output=FILE | --input=FILE --query=TEXT)",
     (0, ANY_NUMBER),
 )
 def embed(flags: EmbedFlags, arguments: list[str]) -> None:
@@ -54,13 +69,18 @@ def embed(flags: EmbedFlags, arguments: list[str]) -> None:
         flags.select_layer(vectors, "--word" if flags.word else "--layer")
     if not flags.input:
         return _embed_text(flags, vectors, " ".join(arguments))
-    lines = _lines(Corpus(flags.input, flags, "input"))
+    corpus = Corpus(flags.input, flags, "input")
     if flags.query is not None:
-        found = nearest_lines(vectors, flags.query, lines, flags.top_k, flags.pooling)
-        return _show_lines(found, flags.json)
-    path = required(flags.output, "output", "the .npy file to write, or pass --query")
-    pooled = pool_lines(vectors, lines, flags.pooling)
-    _save((vector[None] for vector in pooled), vectors.d_model, path, flags)
+        return _search(flags, vectors, corpus, flags.query)
+    path = required(flags.output, "output", "the .npy or .parquet file to write, or pass --query")
+    require_vacant(path, flags.overwrite)
+    if flags.id_column and not _is_parquet(path):
+        raise UsageError("A .npy file has no room for --id_column. End --output in .parquet.")
+    ids: deque[Any] = deque()
+    batches = pool_batches(vectors, _lines(flags, corpus, ids.append), flags.pooling)
+    first = next(batches, np.empty((0, vectors.d_model), np.float32))
+    parts = (([ids.popleft() for _ in range(len(m))], m) for m in itertools.chain([first], batches))
+    _save(parts, first.shape[1], path, flags)
 
 
 def show_matrix(tokens: list[str], matrix: np.ndarray) -> None:
@@ -84,8 +104,10 @@ def _warn_of_ignored(flags: EmbedFlags) -> None:
         logger.warning("--query lists the nearest lines of --input, and writes no --output.")
     if flags.unknown and (flags.input or flags.word is not None):
         logger.warning("--unknown has no effect with --input or --word.")
-    if flags.pooling != "mean" and not flags.input:
-        logger.warning("--pooling has no effect without --input.")
+    if (flags.pooling not in (None, "mean") or flags.id_column) and not flags.input:
+        logger.warning(
+            f"--{'id_column' if flags.id_column else 'pooling'} has no effect without --input."
+        )
     if flags.occurrence and flags.word is None:
         logger.warning("--occurrence has no effect without --word.")
 
@@ -100,7 +122,7 @@ def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
         if len(matrix) < len(tokens):
             tokens = kept_tokens(vectors, tokens, vectors.look_up(tokens)[1])
     if flags.output:
-        _save([matrix], vectors.d_model, flags.output, flags)
+        _save([(list(range(1, len(matrix) + 1)), matrix)], vectors.d_model, flags.output, flags)
     elif flags.json:
         output.json_document({"tokens": tokens, "shape": matrix.shape, "matrix": matrix.tolist()})
     else:
@@ -111,21 +133,39 @@ def _embed_text(flags: EmbedFlags, vectors: Embeddings, text: str) -> None:
         show_matrix(tokens, matrix)
 
 
-def _lines(corpus: Corpus) -> Iterator[Any]:
+def _lines(flags: EmbedFlags, corpus: Corpus, keep_id: Callable[[Any], object]) -> Iterator[Any]:
     with progress("Embedding", "lines") as advance:
-        for line in corpus.rows():
+        for name, line in flags.named_rows(corpus):
+            keep_id(name)
             yield line
             advance(1)
 
 
-def _show_lines(found: list[tuple[int, str, float]], as_json: bool) -> None:
-    if as_json:
-        return output.json_document([{"line": n, "text": t, "cosine": c} for n, t, c in found])
-    output.table([[n, cosine, text] for n, text, cosine in found], ["line", "cosine", "text"])
+def _search(flags: EmbedFlags, vectors: Embeddings, corpus: Corpus, query: str) -> None:
+    ids: list[Any] = []
+    lines = _lines(flags, corpus, ids.append if flags.id_column else lambda name: None)
+    found = [
+        {"line": number, **({"id": ids[number - 1]} if ids else {}), "cosine": cosine, "text": text}
+        for number, text, cosine in nearest_lines(vectors, query, lines, flags.top_k, flags.pooling)
+    ]
+    if flags.json:
+        return output.json_document(found)
+    output.table(
+        [[*row.values()] for row in found], ["line", *["id"] * bool(ids), "cosine", "text"]
+    )
 
 
-def _save(parts: Iterable[np.ndarray], d_model: int, path: str, flags: EmbedFlags) -> None:
-    rows = write_npy(path, parts, np.float32, (d_model,), flags.overwrite)
+def _is_parquet(path: str) -> bool:
+    return path.lower().endswith(".parquet")
+
+
+def _save(
+    parts: Iterable[tuple[list[Any], np.ndarray]], d_model: int, path: str, flags: EmbedFlags
+) -> None:
+    if _is_parquet(path):
+        rows = write_parquet(path, flags.input and flags.id_column, parts, flags.overwrite)
+    else:
+        rows = write_npy(path, (m for _, m in parts), np.float32, (d_model,), flags.overwrite)
     if flags.json:
         return output.json_document({"output": path, "shape": [rows, d_model]})
     output.line(f"Saved {rows:,} × {d_model} numbers to {path}.")

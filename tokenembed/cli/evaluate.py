@@ -7,16 +7,16 @@ from tokenembed.analysis import evaluation
 from tokenembed.analysis.benchmarks import PACKAGED, load_benchmarks
 from tokenembed.cli import output
 from tokenembed.cli.flags import command, required
-from tokenembed.cli.vector_flags import VectorFlags, VectorsEncodingFlag
+from tokenembed.cli.vector_flags import PoolingFlag, VectorFlags, VectorsEncodingFlag
 from tokenembed.files import split_paths
 from tokenembed.options import option
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class EvaluateFlags(VectorsEncodingFlag, VectorFlags):
+class EvaluateFlags(PoolingFlag, VectorsEncodingFlag, VectorFlags):
     vectors: str | None = option(None, "Model folders or vector files, between commas.")
     benchmarks: str = option(
-        "", f"Files or names between commas. By default: {', '.join(PACKAGED)}."
+        "", f"Files or names between commas, such as jsts. By default: {', '.join(PACKAGED)}."
     )
     top_words: int = option(
         evaluation.DEFAULT_TOP_WORDS,
@@ -30,11 +30,11 @@ class EvaluateFlags(VectorsEncodingFlag, VectorFlags):
 def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
     paths = split_paths(required(flags.vectors, "vectors", "model folders or vector files"))
     named = load_benchmarks(flags.benchmarks, flags.encoding) if flags.benchmarks else []
-    models = {path: flags.open_static(path, flags.vectors_encoding) for path in paths}
-    result = evaluation.evaluate(models, named, flags.top_words)
+    models = {path: flags.open_vectors(flags.vectors_encoding, path) for path in paths}
+    result = evaluation.evaluate(models, named, flags.top_words, pooling=flags.pooling)
     if flags.json:
         return output.json_document({"top_words": flags.top_words, **dataclasses.asdict(result)})
-    columns = slice(None) if len(models) > 1 else slice(1, -1)
+    columns = slice(None) if len({score.model for score in result.scores}) > 1 else slice(1, -1)
     header = ["model", "benchmark", "metric", "score", "95% interval", "coverage", "shared"]
     rows = [
         [
@@ -50,7 +50,7 @@ def evaluate(flags: EvaluateFlags, arguments: list[str]) -> None:
         if flags.sections or score.section is None
     ]
     output.table(rows, header[columns])
-    if any(score.metric != "Spearman" for score in result.scores):
+    if any(score.metric.startswith("3Cos") for score in result.scores):
         output.line(
             f"Analogies are among the first {flags.top_words:,} words. "
             "See --top_words and --sections."

@@ -21,6 +21,9 @@ COMMANDS = {
     "similarity": ("queries", "Print the cosine of two words."),
     "analogy": ("queries", 'Answer a sum such as "king - man + woman".'),
     "embed": ("embed", "Turn a text into its matrix X, or each line of a file into one vector."),
+    "distill": ("distill", "Fit a small, fast model for sentences to a larger teacher."),
+    "duplicates": ("duplicates", "List the rows whose text nearly repeats an earlier row's."),
+    "shrink": ("shrink", "Store a model in less space, and say what that costs."),
     "senses": ("senses", "Group the occurrences of a word by sense, with a contextual model."),
     "plot": ("plot", "Draw a map of words, arrows, a heat map, or the curves of a run."),
     "explore": ("plot", "Write one HTML page in which to browse the vectors offline."),
@@ -77,7 +80,13 @@ def reporting_errors(action: Callable[[], None]) -> int:
     except KeyboardInterrupt as interruption:
         output.note(str(interruption) or "Interrupted.")
     except Exception as error:
-        if (line := _place_in_users_file(error)) is None:
+        line = _place_in_users_file(error)
+        if line is None and isinstance(error, ModuleNotFoundError):  # As in the small install.
+            output.note(
+                f"Error: this needs {error.name}. In tokenembed's folder, run: pip install ."
+            )
+            return 1
+        if line is None:
             raise
         reason = " ".join(str(error).split("\n\n")[0].split())[:300]
         output.note(f"Error: {line}: {reason or type(error).__name__}. Mend that line.")

@@ -1,17 +1,30 @@
 """The commands `neighbors`, `similarity` and `analogy`."""
 
+import math
+from dataclasses import dataclass
+
 from tokenembed.cli import output
 from tokenembed.cli.flags import ANY_NUMBER, command
 from tokenembed.cli.vector_flags import RankingFlags, VectorFlags
+from tokenembed.options import option
 from tokenembed.reporting import shown
 from tokenembed.vectors.embeddings import Embeddings, Ranking, exact_rows
 from tokenembed.vectors.sums import parse_sum
 
 
-@command(RankingFlags, "--vectors=PATH WORD…", (1, ANY_NUMBER))
-def neighbors(flags: RankingFlags, words: list[str]) -> None:
+@dataclass(frozen=True, kw_only=True)
+class SearchFlags(RankingFlags):
+    top_words: int | None = option(
+        None, "Take the answers from only this many first rows.", within=(1, math.inf)
+    )
+
+
+@command(SearchFlags, "--vectors=PATH WORD…", (1, ANY_NUMBER))
+def neighbors(flags: SearchFlags, words: list[str]) -> None:
     vectors = flags.open_vectors()
-    found = {word: vectors.neighbors(word, flags.top_k) for word in words}
+    found = {
+        word: vectors.neighbors(word, flags.top_k, top_words=flags.top_words) for word in words
+    }
     if flags.json:
         marks = {word: {"composed": True} if vectors.is_composed(word) else {} for word in found}
         return output.json_document(
@@ -32,11 +45,11 @@ def similarity(flags: VectorFlags, words: list[str]) -> None:
     output.line(f"{cosine:.4f}")
 
 
-@command(RankingFlags, '--vectors=PATH "king - man + woman"', (1, ANY_NUMBER))
-def analogy(flags: RankingFlags, arguments: list[str]) -> None:
+@command(SearchFlags, '--vectors=PATH "king - man + woman"', (1, ANY_NUMBER))
+def analogy(flags: SearchFlags, arguments: list[str]) -> None:
     vectors, expression = flags.open_vectors(), " ".join(arguments)
     positive, negative = parse_sum(expression, exact_rows(vectors))
-    ranking = vectors.analogy(positive, negative, flags.top_k)
+    ranking = vectors.analogy(positive, negative, flags.top_k, top_words=flags.top_words)
     if flags.json:
         answer = {"positive": positive, "negative": negative, "answers": _records(ranking)}
         return output.json_document(answer | _composed(vectors, positive + negative))

@@ -1,14 +1,37 @@
-"""What commands with `--input` and `--output=FILE.npy` share."""
+"""What commands with `--input` and `--output` share."""
 
-from collections.abc import Iterable
+import contextlib
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tokenembed.errors import UsageError
-from tokenembed.writing import atomic_file, warn_of_misleading_name
+from tokenembed.data.corpus import Corpus
+from tokenembed.errors import UsageError, import_extra
+from tokenembed.options import Options, option
+from tokenembed.reporting import counted, logger
+from tokenembed.text.documents import Document, as_text
+from tokenembed.writing import atomic_file, atomic_path, warn_of_misleading_name
 
 INPUT_HELP = "Text files or tables, as --corpus takes them; - for standard input."
+_FORMULA = re.compile(r"(?![-+]?[0-9.]+\Z)[-=+@\t\r]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdColumnFlag(Options):
+    id_column: str | None = option(None, "A column that names each row in the result.")
+
+    def named_rows(self, corpus: Corpus) -> Iterator[tuple[int | str | None, Document]]:
+        """Each row after its ID, or else its number from 1."""
+        if not self.id_column:
+            return enumerate(corpus.rows(), 1)
+        rows = corpus.rows_with(id_column=self.id_column)
+        return ((name and as_text(name), document) for document, name in rows)  # type: ignore[misc]
 
 
 def require_one_input(arguments: list[str], input_path: str | None) -> None:
@@ -43,3 +66,41 @@ def write_npy(
         write_header()
     warn_of_misleading_name(path, "a NumPy array", [".npy"])
     return rows
+
+
+def write_parquet(
+    path: str, id_column: str | None, parts: Iterable[tuple[list[Any], np.ndarray]], overwrite: bool
+) -> int:
+    """Streams IDs and their vectors, of which there is at least one part. Gives the rows' count."""
+    arrow, parquet = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    rows, writer = 0, None
+    with atomic_file(path, overwrite) as stream, contextlib.ExitStack() as stack:
+        for ids, vectors in parts:
+            names = arrow.array(ids, arrow.string() if id_column else arrow.int64())
+            lists = arrow.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+            table = arrow.table([names, lists], [id_column or "row", "embedding"])
+            writer = writer or stack.enter_context(
+                parquet.ParquetWriter(stream, table.schema, use_dictionary=False)
+            )
+            writer.write_table(table)
+            rows += len(ids)
+    return rows
+
+
+def write_csv(
+    path: str, header: Sequence[str], rows: Iterable[Sequence[Any]], overwrite: bool
+) -> None:
+    """A text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    marked = 0
+
+    def as_cell(value: Any) -> Any:
+        nonlocal marked
+        is_formula = isinstance(value, str) and _FORMULA.match(value) is not None
+        marked += is_formula
+        return "'" + value if is_formula else f"{value:.6g}" if isinstance(value, float) else value
+
+    with atomic_path(path, overwrite) as file, open(file, "w", encoding="utf-8", newline="") as out:
+        csv.writer(out).writerows(map(as_cell, row) for row in itertools.chain([header], rows))
+    warn_of_misleading_name(path, "CSV", [".csv"])
+    if marked:
+        logger.info(f"Put ' before {counted(marked, 'cell')} that a spreadsheet would run.")

@@ -10,6 +10,7 @@ from tokenembed.errors import UsageError
 from tokenembed.loading import load
 from tokenembed.options import Options, option, warn_of_unused
 from tokenembed.vectors.embeddings import Embeddings, from_stored
+from tokenembed.vectors.pooling import POOLINGS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +34,10 @@ class VectorFlags(JsonFlag, EncodingConfig, SplitConfig):
         elif flags := splitting.changed_values().keys() - {"tokenizer"}:
             raise UsageError(f"--{min(flags)} needs --tokenizer. Pass both, or neither.")
         tokenizer = splitting if self.tokenizer else None
-        return load(path, self.limit, encoding or self.encoding, tokenizer=tokenizer)
+        return load(path, self.rows_to_read(), encoding or self.encoding, tokenizer=tokenizer)
+
+    def rows_to_read(self) -> int | None:
+        return self.limit
 
     def open_static(self, path: str, encoding: str | None = None) -> Embeddings:
         """A model with an encoder gives its input table alone."""
@@ -45,6 +49,15 @@ class VectorsEncodingFlag(Options):
     """For commands that read text too, to which --encoding then applies."""
 
     vectors_encoding: str = option("utf-8-sig", "Encoding of the tokens in a vector file.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolingFlag(Options):
+    pooling: str | None = option(
+        None,
+        "How a text's tokens become one vector. By default, the model's way.",
+        choices=POOLINGS,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

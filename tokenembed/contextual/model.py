@@ -1,5 +1,6 @@
 """A model with an encoder: its input table as static vectors, and its states in context."""
 
+import copy
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,19 +9,21 @@ from typing import Any
 import numpy as np
 
 from tokenembed import checks
+from tokenembed.contextual import sentences
 from tokenembed.contextual.packing import Part
 from tokenembed.data.windows import UNKNOWN
 from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.formats import sentence_settings
 from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS, TABLE, EncoderShape
 from tokenembed.reporting import brief, counted, logger
-from tokenembed.text.documents import as_text, documents_of
+from tokenembed.text.documents import Document, as_text, documents_of
 from tokenembed.text.occurrences import Occurrence, word_pattern
 from tokenembed.text.splitters import split_words
 from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.embeddings import Embeddings
 
 Layer = int | Sequence[float] | None
+_TEXTS_AT_ONCE = 1024
 
 
 class ContextualEmbeddings(Embeddings):
@@ -31,6 +34,7 @@ class ContextualEmbeddings(Embeddings):
     """
 
     layer: Layer = None
+    _is_rounded = False
 
     def __repr__(self) -> str:
         return (
@@ -71,8 +75,74 @@ class ContextualEmbeddings(Embeddings):
         """
         return self._means(self._run(map(as_text, documents_of(lines, "lines")), layer))
 
+    def encode(
+        self, texts: Iterable[str], pooling: str | None = None, *, prompt: str | None = None
+    ) -> np.ndarray:
+        """A vector for each text. A sentence-transformers model gives that library's vectors.
+
+        Any other gives those of `embed_lines`, as `pooling="mean"` does. `prompt` goes before each
+        text: it is the name of one of the model's prompts, or else the words themselves.
+        """
+        if isinstance(texts, str):
+            return self.encode([texts], pooling, prompt=prompt)[0]
+        is_own = pooling is None or checks.choice("pooling", pooling, ("own", "mean")) == "own"
+        documents = list(documents_of(texts, "texts"))
+        batches = list(self.sentence_batches(documents or [None], is_own, prompt))
+        return np.vstack(batches)[: len(documents)]
+
+    def sentence_batches(
+        self, documents: Iterable[Document], as_its_library: bool, prompt: str | None = None
+    ) -> Iterator[np.ndarray]:
+        settings, rest = self.info.get(sentence_settings.KEY), iter(documents)
+        if prompt is not None:
+            prompt = (settings or {}).get("prompts", {}).get(checks.text("prompt", prompt), prompt)
+        if not (settings and as_its_library):
+            lines = (d and (prompt or "") + as_text(d) for d in rest)
+            means = self._means(self._run(map(as_text, lines), None))
+            while rows := list(itertools.islice(means, _TEXTS_AT_ONCE)):
+                yield np.array(rows)
+            return
+        sentences.require_supported(settings, self.info["pretrained"])
+        prompt = (settings["prompt"] or "") if prompt is None else prompt
+        weights, cut = self._current_weights(), 0
+        while batch := list(itertools.islice(rest, _TEXTS_AT_ONCE)):
+            texts = [prompt + as_text(document) for document in batch]
+            vectors, more = self._sentence_vectors(texts, weights, prompt)
+            vectors[[document is None for document in batch]] = 0
+            cut += more
+            yield vectors
+        if cut:
+            logger.info(f"Cut {counted(cut, 'text')} at the model's length, as its library does.")
+
+    def _sentence_vectors(
+        self, texts: Sequence[str], weights: dict[str, Any], prompt: str = ""
+    ) -> tuple[np.ndarray, int]:
+        """As sentence-transformers makes them; and how many texts were cut."""
+        from tokenembed.contextual.running import run_pieces
+
+        settings, shape = self.info[sentence_settings.KEY], self._shape
+        tokenizer: Any = self.tokenizer
+        longest = min(settings["max_seq_length"] or shape.context_length, shape.context_length)
+        room = longest - len(shape.prefix) - len(shape.suffix)
+        texts = [text.lower() if settings["lowercases"] else text for text in (prompt, *texts)]
+        ids, lengths = tokenizer.encode_together(texts, allow_special=True)
+        prompted = len(shape.prefix) + int(lengths[0]) if prompt else 0
+        parts = np.split(ids, lengths.cumsum()[:-1])[1:]
+        pieces = [np.array([*shape.prefix, *own[:room], *shape.suffix] or [0]) for own in parts]
+        states = run_pieces(weights, shape, pieces, self._mix(self.layer))
+        pooled = np.array([sentences.pooled(own, prompted, settings) for own in states])
+        return sentences.finished(pooled, settings, self.other_arrays), int(
+            (lengths[1:] > room).sum()
+        )
+
+    def rounded(self) -> "ContextualEmbeddings":
+        """A copy that multiplies in bfloat16 where that is faster. Its cosines differ by 1e-4."""
+        twin = copy.copy(self)
+        twin._is_rounded = True
+        return twin
+
     def similarity(self, first: str, second: str) -> float:
-        """The cosine of two words' rows in the input table. For texts, see `embed_lines`."""
+        """The cosine of two words' rows in the input table. For texts, see `encode`."""
         cosine = super().similarity(first, second)
         if sentence_settings.KEY in self.info:
             self._warn_of_input_table()
@@ -87,8 +157,8 @@ class ContextualEmbeddings(Embeddings):
     def _warn_of_input_table(self) -> None:
         self._warn_once(
             "This compares rows of the model's input table, without its layers, so it differs from "
-            "a sentence model's result, as in sentence-transformers. For texts, use embed_lines "
-            "or embed --input."
+            "a sentence model's result, as in sentence-transformers. For texts, use encode, "
+            "or embed --input --pooling=own."
         )
 
     def _warn_once(self, message: str) -> None:
@@ -101,7 +171,8 @@ class ContextualEmbeddings(Embeddings):
         if settings and (steps := sentence_settings.differences(settings)):
             self._warn_once(
                 "These vectors are the plain mean of the states. They differ from "
-                f"sentence-transformers', which also {', and '.join(steps)}."
+                f"sentence-transformers', which also {', and '.join(steps)}. For those, use "
+                "encode, or --pooling=own."
             )
         longest = settings and (settings["max_seq_length"] or self._shape.context_length)
         for own in by_text:
@@ -251,9 +322,11 @@ class ContextualEmbeddings(Embeddings):
         return self._on_device[projection]
 
     def _weights(self) -> dict[str, Any]:
-        from tokenembed.contextual.running import to_device
+        from tokenembed.contextual.running import rounded, to_device
 
         specials = self.other_arrays.get(SPECIAL_ROWS, self.matrix[:0])
         table = np.vstack([self.matrix * np.float32(self._shape.table_scale), specials])
-        layers = {name.removeprefix(f"{KEY}/"): a for name, a in self.other_arrays.items()}
-        return to_device(layers | {TABLE: table})
+        own = (name for name in self.other_arrays if name.startswith(f"{KEY}/"))
+        layers = {name.removeprefix(f"{KEY}/"): self.other_arrays[name] for name in own}
+        weights = to_device(layers | {TABLE: table})
+        return rounded(weights) if self._is_rounded else weights

@@ -1,11 +1,13 @@
 """Running an encoder on pieces of text, in batches of few shapes."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jax import Array
 
 from tokenembed.contextual.packing import Part, Window, pack, windows
@@ -13,10 +15,11 @@ from tokenembed.formats.encoder_shape import TABLE, EncoderShape
 from tokenembed.models.encoders.weights import encoder_from
 from tokenembed.parallel import map_in_threads
 
-_CPU_BATCH_TOKENS = 256  # Its states stay in the cache.
+_CPU_BATCH_TOKENS = 512  # Its states stay in the cache.
 _ACCELERATOR_BATCH_TOKENS = 8192
-_BATCHES_AT_ONCE = 3  # One batch leaves the cores idle between its operations.
+_BATCHES_AT_ONCE = 2  # One batch leaves the cores idle between its operations.
 _TOKENS_AT_ONCE = 1 << 16
+_IN_A_LAYER = re.compile(r"blocks/.*/kernel")
 
 Mix = tuple[float, ...]  # A weight for the input, and one for each layer.
 _Batch = tuple[tuple[int, int], list[list[int]]]  # Its shape, and the pieces in each row.
@@ -26,8 +29,12 @@ _Batch = tuple[tuple[int, int], list[list[int]]]  # Its shape, and the pieces in
 def mixed_states(
     weights: Mapping[str, Array], ids: Array, texts: Array, shape: EncoderShape, mix: Mix
 ) -> Array:
+    encoder = encoder_from(weights, shape)
+    for _, layer in nnx.iter_modules(encoder):
+        if isinstance(layer, nnx.Linear) and layer.kernel.dtype == jnp.bfloat16:  # See `rounded`.
+            layer.dtype, layer.preferred_element_type = jnp.bfloat16, jnp.float32
     with jax.default_matmul_precision("highest"):
-        states = encoder_from(weights, shape)(ids, texts)
+        states = encoder(ids, texts)
     return jnp.asarray(
         sum(share * state for share, state in zip(mix, states, strict=True) if share)
     )
@@ -37,6 +44,17 @@ def to_device(weights: Mapping[str, np.ndarray]) -> dict[str, Array]:
     return {name: jnp.asarray(array, jnp.float32) for name, array in weights.items()}
 
 
+def rounded(weights: Mapping[str, Array]) -> dict[str, Array]:
+    """With the layers' matrices in bfloat16, where the device multiplies those faster."""
+    from llvmlite.binding import get_host_cpu_features
+
+    is_faster = jax.default_backend() != "cpu" or get_host_cpu_features().get("avx512bf16")
+    return {
+        name: array.astype(jnp.bfloat16) if is_faster and _IN_A_LAYER.fullmatch(name) else array
+        for name, array in weights.items()
+    }
+
+
 def run_texts(
     weights: Mapping[str, Array], shape: EncoderShape, texts: Iterable[np.ndarray], mix: Mix
 ) -> Iterator[Part]:
@@ -44,7 +62,7 @@ def run_texts(
     waiting: list[tuple[int, Window, np.ndarray]] = []
 
     def run_waiting() -> Iterator[Part]:
-        found = _run_pieces(weights, shape, [ids for _, _, ids in waiting], mix)
+        found = run_pieces(weights, shape, [ids for _, _, ids in waiting], mix)
         for (text, (read, kept), _), states in zip(waiting, found, strict=True):
             before, inner, after = np.split(states, len(shape.prefix) + np.array([0, len(read)]))
             frame = np.vstack([before, after]) if read else inner
@@ -62,7 +80,7 @@ def run_texts(
     yield from run_waiting()
 
 
-def _run_pieces(
+def run_pieces(
     weights: Mapping[str, Array], shape: EncoderShape, pieces: Sequence[np.ndarray], mix: Mix
 ) -> list[np.ndarray]:
     """The states (length, d_model) of each piece of IDs, as if it were run alone."""

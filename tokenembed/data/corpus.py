@@ -1,10 +1,11 @@
 """The one way in for text: paths, strings, token lists, columns and tables, as one object."""
 
+import dataclasses
 import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,17 @@ from tokenembed.config import ReadConfig
 from tokenembed.data.decoding import split_lines
 from tokenembed.data.reader import SURROGATE, read_files
 from tokenembed.data.sources import DEMOS, Source, find_sources
-from tokenembed.errors import InputError
+from tokenembed.errors import InputError, TokenembedError, UsageError
 from tokenembed.files import PathLike, content_suffix
 from tokenembed.reporting import progress
-from tokenembed.text.documents import Document, as_text, documents_of
+from tokenembed.text.documents import (
+    Document,
+    as_text,
+    cell_document,
+    documents_of,
+    plain,
+    table_column,
+)
 
 CorpusLike = PathLike | Iterable[Path] | Iterable[str] | Iterable[Sequence[str]]
 Passage = str | list[str]  # A block of text, or the tokens of one document.
@@ -68,6 +76,38 @@ class Corpus:
             yield from self._documents()
         for file in read_files(self.sources, self.config, verbatim=False):
             yield from file.parts if file.is_table else split_lines(file.parts, file.name)  # type: ignore[arg-type]
+
+    def rows_with(self, **columns: str) -> Iterator[tuple[Document, ...]]:
+        """Each of `rows`, with its cells in more columns. Each is named by the flag that asks."""
+        if not self.can_reread:
+            raise UsageError(f"--{min(columns)} needs a table that can be read again. Give a file.")
+        streams = [self.rows(), *(self._cells(flag, name) for flag, name in columns.items())]
+        for row in itertools.zip_longest(*streams, fillvalue=False):
+            if False in row:
+                raise InputError(
+                    f"{self.name}: some of its rows lack one of the columns. Give all the same."
+                )
+            yield row  # type: ignore[misc]
+
+    def _cells(self, flag: str, column: str) -> Iterator[Document]:
+        reading = ReadConfig(**self.config.values_of(ReadConfig))
+        config = dataclasses.replace(reading, text_column=column, aozora=False)
+        try:
+            if not self.sources:
+                if (cells := table_column(self._objects, self._argument, column)) is not None:
+                    yield from (cell_document(plain(cell), f"--{flag}") for cell in cells)
+                elif not isinstance(next(iter(self._objects), {}), Mapping):
+                    raise UsageError(f"--{flag} needs a table, or records with keys. Drop it.")
+                else:
+                    yield from documents_of(self._objects, self._argument, column)
+            for file in read_files(self.sources, config, verbatim=False, reports=False):
+                if not file.is_table:
+                    raise UsageError(
+                        f"--{flag} needs a table, but {file.name} is plain text. Drop it."
+                    )
+                yield from file.parts
+        except TokenembedError as error:
+            raise type(error)(error.with_flags.replace("--text_column", f"--{flag}")) from None
 
     def passages(self, verbatim: bool = False) -> Iterator[Passage]:
         """Text in blocks, where no line runs on into the next record or file; and token lists."""

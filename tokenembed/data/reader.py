@@ -39,7 +39,9 @@ class File(NamedTuple):
     parts: Iterator[Document]
 
 
-def read_files(sources: Iterable[Source], config: ReadConfig, verbatim: bool) -> Iterator[File]:
+def read_files(
+    sources: Iterable[Source], config: ReadConfig, verbatim: bool, reports: bool = True
+) -> Iterator[File]:
     """Lines end in LF, unless `verbatim`, which keeps a named text file exactly as it is."""
     tally = Tally()
     for source, opener in _open_all(sources, tally):
@@ -53,7 +55,8 @@ def read_files(sources: Iterable[Source], config: ReadConfig, verbatim: bool) ->
         else:
             parts = _blocks(opener, name, config, tally, verbatim and not source.is_found)
         yield File(name, is_table, _counted(parts, source, tally))
-    tally.report()
+    if reports:
+        tally.report()
 
 
 def _open_all(

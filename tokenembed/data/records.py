@@ -16,13 +16,16 @@ MAX_JSON_LENGTH = 1 << 30  # An array is read whole.
 _FIX = "Give an array of records, or put one record on each line."
 
 
+def json_records(blocks: Iterable[str], name: str) -> Iterator[tuple[str, Any]]:
+    """Each record, after its place as errors name it."""
+    if content_suffix(name) == ".json":
+        return _array_or_lines(blocks, name)
+    return _line_records(enumerate(split_lines(blocks, name), 1), name)
+
+
 def read_json_records(blocks: Iterable[str], name: str, config: ReadConfig) -> Iterator[Document]:
     field, number = RecordField(config.text_column), column_number(config.text_column)
-    if content_suffix(name) == ".json":
-        records = _array_or_lines(blocks, name)
-    else:
-        records = _line_records(enumerate(split_lines(blocks, name), 1), name)
-    for place, record in records:
+    for place, record in json_records(blocks, name):
         if isinstance(record, dict):
             record = field.of(record, place)
         elif isinstance(record, list) and number is not None:

@@ -6,6 +6,7 @@ from tokenembed.data.windows import BREAK
 
 KEY = "encoder"  # In the model's info, and before the name of each weight.
 TABLE = "embedding/table"
+DISTANCES = "distances/table"
 SPECIAL_ROWS = "special_rows"
 ACTIVATIONS = ("gelu", "gelu_new", "gelu_pytorch_tanh", "relu")  # In Hugging Face's names.
 
@@ -23,6 +24,7 @@ class EncoderShape(NamedTuple):
     prefix: tuple[int, ...] = (BREAK,)  # The rows that go around each text.
     suffix: tuple[int, ...] = ()
     table_scale: float = 1.0  # The encoder reads the stored table times this.
+    learns_distances: bool = False  # Whether attention has a learned bias for each, as in MPNet.
 
     @property
     def room(self) -> int:

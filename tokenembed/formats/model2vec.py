@@ -10,7 +10,7 @@ import numpy as np
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import PathLike, json_bytes, read_json
 from tokenembed.formats.arrays import read_arrays, write_arrays
-from tokenembed.formats.stored import StoredVectors, from_foreign
+from tokenembed.formats.stored import POOLING, StoredVectors, from_foreign
 from tokenembed.formats.tokenizer_files import save_tokenizer
 from tokenembed.formats.tokenizer_json import from_document
 from tokenembed.formats.tokenizer_parts import symbols_by_id
@@ -25,12 +25,10 @@ KEY = "model2vec"  # In the model's info: how its owner pools a text.
 ARRAYS = "model.safetensors"
 FILES = (ARRAYS, TOKENIZER, "config.json", "modules.json")
 _USUAL_MAX_LENGTH = 512
-_MODULE = {
-    "idx": 0,
-    "name": "0",
-    "path": ".",
-    "type": "sentence_transformers.models.StaticEmbedding",
-}
+_MODULES = [
+    {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
+    for i, (path, kind) in enumerate([(".", "StaticEmbedding"), ("1_Normalize", "Normalize")])
+]
 
 
 def write_model2vec(vectors: StoredVectors, path: PathLike, overwrite: bool) -> None:
@@ -49,12 +47,16 @@ def write_model2vec(vectors: StoredVectors, path: PathLike, overwrite: bool) -> 
     rows = tokenizer.known_tokens.encode(vectors.tokens)
     matrix = np.zeros((len(tokenizer.known_tokens), vectors.matrix.shape[1]), np.float32)
     matrix[rows] = vectors.matrix
-    config = {"model_type": "model2vec", "hidden_dim": matrix.shape[1], "normalize": False}
+    owners_way = vectors.info.get(KEY, {})
+    normalizes = vectors.info.get(POOLING) == "normalized" or bool(owners_way.get("normalize"))
+    config = {"model_type": "model2vec", "hidden_dim": matrix.shape[1], "normalize": normalizes}
+    config["max_length"] = owners_way.get("max_length")
+    ours = {"rows": rows, "info": {k: vectors.info[k] for k in (POOLING, KEY) if k in vectors.info}}
     with atomic_folder(path, overwrite, marker=ARRAYS) as folder:
-        write_arrays(folder / ARRAYS, {"embeddings": matrix}, {"rows": rows})
+        write_arrays(folder / ARRAYS, {"embeddings": matrix}, ours)
         save_tokenizer(tokenizer, folder / TOKENIZER)
         write_file(folder / "config.json", json_bytes(config))
-        write_file(folder / "modules.json", json_bytes([_MODULE]))
+        write_file(folder / "modules.json", json_bytes(_MODULES[: 1 + normalizes]))
 
 
 def read_model2vec(folder: Path, limit: int | None) -> StoredVectors:
@@ -79,7 +81,11 @@ def _read(folder: Path, limit: int | None) -> StoredVectors:
             matrix = matrix * arrays["weights"][:, None]
         if ours:
             tokens, matrix = [tokens[row] for row in ours["rows"]], matrix[ours["rows"]]
-        info = {} if ours else {KEY: _pooling(folder, "embeddings" in arrays, spellings)}
+        info = (
+            ours.get("info", {})
+            if ours
+            else {KEY: _pooling(folder, "embeddings" in arrays, spellings)}
+        )
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError, IndexError) as error:

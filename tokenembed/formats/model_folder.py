@@ -19,6 +19,7 @@ from tokenembed.files import (
     require_existing,
     require_version,
 )
+from tokenembed.formats import precision
 from tokenembed.formats.arrays import read_arrays, write_arrays
 from tokenembed.formats.stored import StoredVectors, checked_tokens
 from tokenembed.formats.subwords import Subwords
@@ -28,7 +29,9 @@ from tokenembed.reporting import logger
 from tokenembed.text.ngrams import NgramScheme
 from tokenembed.writing import atomic_folder, current_file, read_unmixed, write_file
 
-VERSION = 2  # Version 1 is the same, without n-grams and encoders.
+# Version 2 is the same, without smaller numbers, stored pooling and classifiers. Version 1 also has
+# no n-grams and no encoders.
+VERSION = 3
 _VOCABULARY = "vocabulary.json"
 FILES = (MODEL, VECTORS, _VOCABULARY, TOKENIZER, METRICS)
 
@@ -49,9 +52,11 @@ def write_model(
     counts = None if vectors.counts is None else vectors.counts.tolist()
     has_tokenizer = vectors.tokenizer is not None
     manifest = {"format": "tokenembed", "version": VERSION, "has_tokenizer": has_tokenizer}
-    arrays = {"embeddings": vectors.matrix, **vectors.other_arrays}
+    dtype = vectors.info.get(precision.KEY, "float32")
+    arrays = precision.packed("embeddings", vectors.matrix, dtype) | vectors.other_arrays
     if vectors.subwords:
-        arrays |= {"ngrams": vectors.subwords.rows, "ngram_buckets": vectors.subwords.buckets}
+        arrays |= precision.packed("ngrams", vectors.subwords.rows, dtype)
+        arrays["ngram_buckets"] = vectors.subwords.buckets
         manifest["ngrams"] = vectors.subwords.scheme._asdict()
     target = Path(os.path.expanduser(path))
     has_stale_tokenizer = not has_tokenizer and _has_own_tokenizer(target)
@@ -100,7 +105,10 @@ def _read_files(folder: Path) -> StoredVectors:
     has_tokenizer = info.pop("has_tokenizer", True)
     tokenizer = read_tokenizer(current_file(folder, TOKENIZER)) if has_tokenizer else None
     try:
-        tokens, matrix = checked_tokens(vocabulary["tokens"]), arrays.pop("embeddings")
+        tokens, matrix = (
+            checked_tokens(vocabulary["tokens"]),
+            precision.unpacked("embeddings", arrays),
+        )
         counts = None if vocabulary["counts"] is None else np.array(vocabulary["counts"], np.int64)
         shapes = (
             (len(tokens),),
@@ -112,7 +120,9 @@ def _read_files(folder: Path) -> StoredVectors:
         subwords = None
         if "ngrams" in info:
             scheme = NgramScheme(**info.pop("ngrams"))
-            subwords = Subwords(scheme, arrays.pop("ngram_buckets"), arrays.pop("ngrams"))
+            subwords = Subwords(
+                scheme, arrays.pop("ngram_buckets"), precision.unpacked("ngrams", arrays)
+            )
             if subwords.rows.shape != (len(subwords.buckets), matrix.shape[1]):
                 raise ValueError(f"n-gram rows of {subwords.rows.shape}")
     except (KeyError, TypeError, ValueError, OverflowError) as error:

@@ -16,6 +16,8 @@ from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.tokenizer import Tokenizer
 
 ROW_ARRAYS = ("context", "biases")  # Those of `other_arrays` that have a row for each token.
+POOLING = "pooling"  # In the model's info: how `encode` makes a text's vector.
+DISTILLED = "distilled"  # Likewise: the teacher, and how well the model agrees with it.
 MAX_ROWS = 100_000_000
 MAX_MATRIX_BYTES = 256 << 30
 

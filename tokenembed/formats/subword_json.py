@@ -24,7 +24,7 @@ from tokenembed.text.unigram.tokenizer import UnigramTokenizer
 from tokenembed.text.vocabulary import Vocabulary
 from tokenembed.text.wordpiece.tokenizer import WordPieceTokenizer
 
-_NORMALIZERS = ("NFC", "NFD", "NFKC", "NFKD", "Lowercase")
+_NORMALIZERS = ("NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents")
 _OTHER_BPE_FEATURES = (
     "continuing_subword_prefix",
     "end_of_word_suffix",
@@ -98,6 +98,8 @@ def read_subwords(document: Json) -> PieceTokenizer:
             raise NotOurs
     special = tuple(token["content"] for token in added)
     if "merges" in model:
+        if "StripAccents" in steps:  # Its library knows the marks of an older Unicode.
+            raise NotOurs
         return _read_bpe(document, steps, special)
     tokenizer: PieceTokenizer
     if "tokenembed" not in model:

@@ -26,7 +26,7 @@ def documents_of(
     >>> list(documents_of([{"text": "a cat"}, float("nan"), ("a", "dog")], "texts"))
     ['a cat', None, ['a', 'dog']]
     """
-    column = _table_column(values, argument, text_column)
+    column = table_column(values, argument, text_column)
     items = checks.many(argument, values if column is None else column, "texts")
     return _documents(items, argument, text_column, has_cells=column is not None)
 
@@ -90,7 +90,7 @@ class RecordField:
             raise missing_column(name, list(self._keys), self._wanted)
 
 
-def _table_column(values: Any, argument: str, wanted: str | None) -> Any:
+def table_column(values: Any, argument: str, wanted: str | None) -> Any:
     """The text column of a table, or None for anything else. Iterating would give its names."""
     if isinstance(values, np.ndarray):
         if values.ndim == 2 and values.shape[1] == 1:
@@ -108,7 +108,7 @@ def _table_column(values: Any, argument: str, wanted: str | None) -> Any:
 
 
 def _holds_text(value: Any, depth: int = 2) -> bool:
-    if isinstance(value := _plain(value), str):
+    if isinstance(value := plain(value), str):
         return True
     is_collection = depth > 0 and np.iterable(value) and hasattr(value, "__len__")
     return is_collection and any(_holds_text(v, depth - 1) for v in itertools.islice(value, 20))
@@ -120,9 +120,9 @@ def _documents(
     field, missing = RecordField(text_column), Counter[str]()
     for number, item in enumerate(items):
         if type(item) is not str:
-            place, item = f"{argument}[{number}]", _plain(item)
+            place, item = f"{argument}[{number}]", plain(item)
             if isinstance(item, Mapping):
-                item = cell_document(_plain(field.of(item, place)), place)
+                item = cell_document(plain(field.of(item, place)), place)
             elif isinstance(item, str) or is_missing(item) or has_cells:
                 item = cell_document(item, place)
             else:
@@ -136,7 +136,7 @@ def _documents(
         )
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """An Arrow scalar as the Python value in it."""
     return value.as_py() if hasattr(value, "as_py") else value
 
@@ -151,7 +151,7 @@ def _token_list(item: Any, place: str, missing: Counter[str]) -> list[str]:
     given = list(item)
     if set(map(type, given)) <= {str}:
         return given
-    tokens = [token for token in map(_plain, given) if not is_missing(token)]
+    tokens = [token for token in map(plain, given) if not is_missing(token)]
     for wrong in (token for token in tokens if not isinstance(token, str)):
         raise InputError(
             f"{place} holds {brief(wrong)}, of type {type(wrong).__name__}. Give tokens as strings."

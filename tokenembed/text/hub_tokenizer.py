@@ -6,14 +6,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokenembed.errors import InputError, import_extra
+import numpy as np
+
+from tokenembed.errors import InputError, can_compile, import_extra
 from tokenembed.reporting import brief
+from tokenembed.text import wordpiece
 from tokenembed.text.chunks import utf8
 from tokenembed.text.library_tokenizer import LibraryTokenizer
 from tokenembed.text.piece_tokenizer import MAX_TOKENS
 from tokenembed.text.splitters import Span
 from tokenembed.text.subwords import Frame
+from tokenembed.text.tokenizer import flattened
 from tokenembed.text.vocabulary import Vocabulary
+
+_WORTH_COMPILING = 1 << 16  # Characters in one call. Once it is loaded, any call gains.
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,55 @@ class HubTokenizer(LibraryTokenizer):
 
     def frame(self) -> Frame:
         return self._frame
+
+    def encode_together(
+        self, texts: Sequence[str], allow_special: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._is_worth_compiling(texts):
+            return super().encode_together(texts, allow_special)
+        return flattened(self._batch_ids(texts, allow_special))
+
+    def _encode_texts(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        if not self._is_worth_compiling(texts):
+            return super()._encode_texts(texts)
+        words, encoder = self._compiled
+        ids, ends = encoder.encode(*words.scan(texts))
+        return ids, np.diff(ends, prepend=0)
+
+    def _is_worth_compiling(self, texts: Sequence[str]) -> bool:
+        is_long = "_compiled" in vars(self) or sum(map(len, texts)) >= _WORTH_COMPILING
+        return is_long and self._is_like_bert and can_compile()
+
+    @functools.cached_property
+    def _is_like_bert(self) -> bool:
+        """Whether our compiled WordPiece gives its IDs."""
+        model = self.document["model"]
+        parts = [(self.document.get(k) or {}).get("type") for k in ("normalizer", "pre_tokenizer")]
+        return (
+            self.kind == "wordpiece"
+            and parts == ["BertNormalizer", "BertPreTokenizer"]
+            and model.get("continuing_subword_prefix") == wordpiece.PREFIX
+            and model.get("max_input_chars_per_word") == wordpiece.MAX_WORD_LENGTH
+            and model.get("unk_token") in model["vocab"]
+            and all(added["special"] and not added.get("normalized") for added in self._added)
+        )
+
+    @functools.cached_property
+    def _compiled(self) -> tuple[Any, Any]:
+        from tokenembed.text.word_map import WordMap  # Numba takes long to import.
+        from tokenembed.text.wordpiece.encoding import Encoder
+
+        library, model = self._library, self.document["model"]
+
+        def split(text: str) -> list[str]:
+            found = library.pre_tokenizer.pre_tokenize_str(library.normalizer.normalize_str(text))
+            return [word for word, _ in found]
+
+        return WordMap(split), Encoder(model["vocab"], model["vocab"][model["unk_token"]])
+
+    @property
+    def _special_spellings(self) -> Sequence[str]:
+        return [added["content"] for added in self._added]
 
     def _text_ids(self, text: str, allow_special: bool) -> list[int]:
         return self._batch_ids([text], allow_special)[0]

@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from tokenembed import checks
+from tokenembed.errors import can_compile
 from tokenembed.parallel import map_in_threads
 from tokenembed.text import splitters
 from tokenembed.text.chunks import CHUNK_LENGTH, peek_is_small, rechunk, utf8
@@ -72,7 +73,7 @@ class PatternTokenizer(Tokenizer):
         if self._widths and self.unit != "space":  # NFKC makes letters of signs, and marks of kana.
             cuts.insert(0, r"[\s\p{P}]")
         is_small, chunks = peek_is_small(rechunk(blocks, cuts), CHUNK_LENGTH)
-        if is_small:
+        if is_small or not can_compile():
             lines = (map(self.tokenize, chunk.split("\n")) for chunk in chunks)
             return number_tokens(map(with_line_breaks, lines))
         return self.scan_chunks(chunks, threads)

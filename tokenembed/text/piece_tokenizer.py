@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import regex
 
+from tokenembed.errors import can_compile
 from tokenembed.parallel import map_in_threads
 from tokenembed.text.chunks import utf8
 from tokenembed.text.pretokenizer import Pretokenizer
@@ -104,7 +105,7 @@ class PieceTokenizer(SubwordTokenizer):
         if work.spent < _PLAIN_BUDGET:
             pieces = (piece for text in texts for piece in self.pretokenizer.split(text))
             work.spent += sum(len(utf8(piece)) ** 2 for piece in pieces)
-        if work.spent >= _PLAIN_BUDGET:
+        if work.spent >= _PLAIN_BUDGET and can_compile():
             return self.encode_compiled(texts)
         return flattened([self.encode_plain(text) for text in texts])
 
@@ -141,6 +142,10 @@ class PieceTokenizer(SubwordTokenizer):
             yield start, end, match[0]
             done = end
         yield done, len(text), None
+
+    @property
+    def _special_spellings(self) -> Sequence[str]:
+        return self.special_tokens
 
     @functools.cached_property
     def _special(self) -> regex.Pattern:

@@ -1,5 +1,6 @@
 """What comes before a subword model: normalising a text, and cutting it into pieces."""
 
+import functools
 import itertools
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ from tokenembed.text.splitters import GPT2_PATTERN, SPACE_PATTERN, Span, normali
 
 if TYPE_CHECKING:
     from tokenembed.text.scanner import Pieces
+    from tokenembed.text.word_map import WordMap
 
 NAMED_PATTERNS = {
     "gpt2": GPT2_PATTERN,
@@ -25,6 +27,7 @@ NAMED_PATTERNS = {
 _LEAVE_GAPS = (
     SPACE_PATTERN, splitters.BERT_PATTERN, splitters.UNMARKED_PATTERN, splitters.RUN_PATTERN,
 )  # fmt: skip
+_BY_CHARACTER = (splitters.BERT_PATTERN, splitters.UNMARKED_PATTERN)
 WHOLE_TEXT_PATTERN = r"[\s\S]+"
 
 
@@ -53,6 +56,8 @@ class Pretokenizer:
         """`split` for compiled code: the texts' pieces, and how many precede each text's end."""
         from tokenembed.text import scanner  # Numba takes long to import.
 
+        if self.pattern in _BY_CHARACTER and not (self.keeps_gaps or self.add_prefix_space):
+            return _word_map(self).scan(texts)
         if scanner.can_scan(self.pattern, self.keeps_gaps):
             if self.steps == ("NFC",) and not self.add_prefix_space:  # With no call of ours.
                 texts = [unicodedata.normalize("NFC", text) for text in texts]
@@ -90,3 +95,10 @@ class Pretokenizer:
             if self.pattern not in (SPACE_PATTERN, splitters.UNMARKED_PATTERN):
                 cuts.append(chunks.BEFORE_PUNCTUATION)
         return chunks.rechunk(blocks, cuts)
+
+
+@functools.lru_cache(4)
+def _word_map(pretokenizer: Pretokenizer) -> "WordMap":
+    from tokenembed.text.word_map import WordMap
+
+    return WordMap(pretokenizer.split)

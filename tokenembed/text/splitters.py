@@ -46,6 +46,7 @@ RUN_KINDS = (r"[\p{L}\p{M}]", r"\p{N}", r"[^\s▁\p{L}\p{M}\p{N}]")
 RUN_PATTERN = "|".join(f"{kind}{{1,{MAX_RUN}}}" for kind in RUN_KINDS)
 
 _INVISIBLE = regex.compile(INVISIBLE_PATTERN)
+_MARKS = regex.compile(r"\p{M}+")
 
 Span = tuple[int, int]
 
@@ -100,11 +101,13 @@ def usual_steps(lowercase: bool, normalization: str | None = None) -> tuple[str,
 
 
 def normalize_text(text: str, steps: Sequence[str]) -> str:
-    """Applies each step: `Lowercase`, or a Unicode form such as `NFC`."""
+    """Applies each step: `Lowercase`, `StripAccents`, or a Unicode form such as `NFC`."""
     for step in steps:
         if step == "Lowercase":
             # Python's rule for a final sigma looks at neighbours, so it would depend on cuts.
             text = text.replace("Σ", "σ").lower()
+        elif step == "StripAccents":
+            text = text if text.isascii() else _MARKS.sub("", text)
         else:
             text = unicodedata.normalize(step, text)  # type: ignore[arg-type]
     return text

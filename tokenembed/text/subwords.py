@@ -1,10 +1,13 @@
 """What all tokenizers of word parts share: special tokens, and a vocabulary of their own."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
 
 from tokenembed import checks
 from tokenembed.text.splitters import Span
-from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.text.tokenizer import Tokenizer, flattened
 
 Frame = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -40,6 +43,24 @@ class SubwordTokenizer(Tokenizer):
     def frame(self) -> Frame:
         """The IDs that the model expects before a text, and after it."""
         return (), ()
+
+    def encode_together(
+        self, texts: Sequence[str], allow_special: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """All the texts' IDs, and how many each text has, on this thread."""
+        ids, lengths = self._encode_texts(texts)
+        joined = "\n".join(texts) if allow_special else ""
+        if found := [token for token in self._special_spellings if token in joined]:
+            parts = [part.tolist() for part in np.split(ids, lengths.cumsum()[:-1])]
+            for i, text in enumerate(texts):
+                if any(token in text for token in found):
+                    parts[i] = self._text_ids(text, allow_special=True)
+            return flattened(parts)
+        return ids, lengths
+
+    @property
+    def _special_spellings(self) -> Sequence[str]:
+        return ()
 
     @abstractmethod
     def _text_ids(self, text: str, allow_special: bool) -> list[int]: ...

@@ -25,6 +25,7 @@ _SCRATCH_FILE = re.compile(
 )
 _NOT_FLAGS = {
     "corpus": "another corpus or tokenizer",
+    "teacher": "another teacher",
     "source": "other vectors to go on from",
     "own_code": "other code in its model or loss",
 }

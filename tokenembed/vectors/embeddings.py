@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -15,10 +15,12 @@ from tokenembed.formats.stored import ROW_ARRAYS, StoredVectors, checked_tokens,
 from tokenembed.formats.token_list import TokenList
 from tokenembed.formats.vector_files import export_vectors, read_vectors
 from tokenembed.reporting import brief, counted, logger
+from tokenembed.text.documents import documents_of
 from tokenembed.text.splitters import normalize_token, split_spaces, split_words
 from tokenembed.text.tokenizer import Tokenizer, layers_of, without_caches
 from tokenembed.text.vocabulary import unknown_token_error
 from tokenembed.vectors.basics import cosine, cosines_to, top_indices, unit_vectors
+from tokenembed.vectors.search import best_rows
 from tokenembed.vectors.sums import is_sum, parse_sum
 
 Ranking = list[tuple[str, float]]
@@ -86,8 +88,15 @@ class Embeddings(StoredVectors):
     def __contains__(self, word: object) -> bool:
         return isinstance(word, str) and self.row(word) is not None
 
-    def __getitem__(self, word: str) -> np.ndarray:
-        """A token's vector, (d_model,). A word of several tokens gets their mean."""
+    def __getitem__(self, word: str | Iterable[str]) -> np.ndarray:
+        """A token's vector, (d_model,). A word of several tokens gets their mean.
+
+        A list of words gives a matrix, (n, d_model).
+        """
+        if np.iterable(word) and not isinstance(word, str | bytes):
+            found = [self[checks.text("word", one)] for one in word]
+            return np.array(found, np.float32).reshape(-1, self.d_model)
+        word = cast(str, word)
         if (row := self._index.rows.get(checks.text("word", word))) is not None:
             return self.matrix[row].copy()
         return self._query(word)[0]
@@ -111,9 +120,33 @@ class Embeddings(StoredVectors):
         rows = [index.rows.get(tokens[0]) for tokens in spellings if len(tokens) == 1]
         return min((row for row in (exact, *rows) if row is not None), default=None)
 
-    def neighbors(self, word: str, top_k: int = 10) -> Ranking:
-        """The tokens with the highest cosines, less the word itself."""
-        return self._nearest_to_sum([checks.text("word", word)], [], top_k)
+    def neighbors(self, word: str, top_k: int = 10, *, top_words: int | None = None) -> Ranking:
+        """The tokens with the highest cosines, less the word itself.
+
+        With `top_words`, the answers come from only that many of the first rows.
+        """
+        return self._nearest_to_sum([checks.text("word", word)], [], top_k, top_words)
+
+    def neighbors_batch(
+        self, words: Iterable[str], top_k: int = 10, *, top_words: int | None = None
+    ) -> list[Ranking]:
+        """What `neighbors` gives for each word, many times faster than a loop."""
+        top_k, matrix = checks.whole_number("top_k", top_k, 1), self._first_rows(top_words)
+        queries = [self._query(word) for word in checks.strings("words", words)]
+        if not checks.is_finite(matrix):
+            require_finite("matrix", self)
+        units = unit_vectors([vector for vector, _ in queries]).reshape(-1, self.d_model)
+        repeated = set(self._index.repeated_rows)
+        spare = len(repeated) + max((len(set(own)) for _, own in queries), default=0)
+        found = best_rows(units, unit_vectors(matrix), top_k + spare)
+        return [
+            [
+                (self.tokens[row], cosine)
+                for row, cosine in zip(rows.tolist(), scores.clip(-1, 1).tolist(), strict=True)
+                if row not in own and row not in repeated
+            ][:top_k]
+            for (_, own), (rows, scores) in zip(queries, found, strict=True)
+        ]
 
     def similarity(self, first: str, second: str) -> float:
         """The cosine of two words' vectors."""
@@ -121,7 +154,12 @@ class Embeddings(StoredVectors):
         return float(cosine(*(self._query(word)[0] for word in words)))
 
     def analogy(
-        self, positive: Sequence[str], negative: Sequence[str] = (), top_k: int = 10
+        self,
+        positive: Sequence[str],
+        negative: Sequence[str] = (),
+        top_k: int = 10,
+        *,
+        top_words: int | None = None,
     ) -> Ranking:
         """The tokens nearest to a sum of unit vectors, less the words in it.
 
@@ -131,14 +169,22 @@ class Embeddings(StoredVectors):
         more_subtracted, more_added = self._terms("negative", () if negative is None else negative)
         if not added + subtracted + more_subtracted:
             raise UsageError(f"positive={brief(positive)}: an analogy needs at least one word.")
-        return self._nearest_to_sum(added + more_added, subtracted + more_subtracted, top_k)
+        terms = added + more_added, subtracted + more_subtracted
+        return self._nearest_to_sum(*terms, top_k, top_words)
 
     def nearest(
-        self, vector: np.ndarray, top_k: int = 10, excluded_rows: Sequence[int] = ()
+        self,
+        vector: np.ndarray,
+        top_k: int = 10,
+        excluded_rows: Sequence[int] = (),
+        *,
+        top_words: int | None = None,
     ) -> Ranking:
         """The tokens with the highest cosines to any vector, (d_model,)."""
         top_k = checks.whole_number("top_k", top_k, 1)
-        scores = cosines_to(self.matrix, checks.finite_array("vector", vector, (self.d_model,)))
+        vector = checks.finite_array("vector", vector, (self.d_model,))
+        scores, matrix = np.full(len(self), -np.inf, np.float32), self._first_rows(top_words)
+        scores[: len(matrix)] = cosines_to(matrix, vector)
         if np.isnan(scores).any():
             require_finite("matrix", self)
         for row in checks.many("excluded_rows", excluded_rows, "rows"):
@@ -147,6 +193,28 @@ class Embeddings(StoredVectors):
             scores[row] = -np.inf
         scores[self._index.repeated_rows] = -np.inf
         return [(self.tokens[row], float(scores[row])) for row in top_indices(scores, top_k)]
+
+    def encode(self, texts: Iterable[str], pooling: str | None = None) -> np.ndarray:
+        """A vector for each text, float32 (n, d_model). One string alone gives (d_model,).
+
+        `texts` may be a list, a column or a table. A text with no known token gets zeros.
+
+        Args:
+            pooling: `mean`; `normalized`, which then scales to length 1; `frequency`, which weighs
+                common tokens less; or `whitened`, which also evens out the axes, and is the best
+                for trained word vectors. By default the model's `own`: `normalized` after
+                `distill`, and else `mean`.
+
+        >>> Embeddings(["a", "b"], np.eye(2)).encode(["a b", "b"]).tolist()
+        [[0.5, 0.5], [0.0, 1.0]]
+        """
+        from tokenembed.vectors.pooling import encode  # That module builds on this one.
+
+        if isinstance(texts, str):
+            return encode(self, [texts], pooling)[0]
+        if not (isinstance(texts, list) and set(map(type, texts)) <= {str}):
+            texts = [document or "" for document in documents_of(texts, "texts")]  # type: ignore[misc]
+        return encode(self, texts, pooling)
 
     def tokenize(self, text: str) -> list[str]:
         """Without a tokenizer, text is split at spaces, and further where that gives no token."""
@@ -205,13 +273,21 @@ class Embeddings(StoredVectors):
             subtracted += minus
         return added, subtracted
 
-    def _nearest_to_sum(self, positive: list[str], negative: list[str], top_k: int) -> Ranking:
+    def _first_rows(self, top_words: int | None) -> np.ndarray:
+        if top_words is not None:
+            checks.whole_number("top_words", top_words, 1)
+        return self.matrix[: min(top_words or len(self), len(self._index))]
+
+    def _nearest_to_sum(
+        self, positive: list[str], negative: list[str], top_k: int, top_words: int | None
+    ) -> Ranking:
         queries = [self._query(word) for word in (*positive, *negative)]
         signs = np.repeat([1, -1], [len(positive), len(negative)])
         target = signs @ unit_vectors([vector for vector, _ in queries])
         if not target.any():
             logger.warning("The query's vector is zero, so every cosine is 0.")
-        return self.nearest(target, top_k, [row for _, rows in queries for row in rows])
+        own = [row for _, rows in queries for row in rows]
+        return self.nearest(target, top_k, own, top_words=top_words)
 
     def _query(self, word: str) -> tuple[np.ndarray, list[int]]:
         """A word's vector, and the rows that it was made from."""

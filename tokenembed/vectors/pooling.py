@@ -1,61 +1,70 @@
-"""One vector for each line of text, and the lines nearest to a query."""
+"""One vector for each text, and the lines nearest to a query."""
 
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from tokenembed import checks
-from tokenembed.config import SPACED_KINDS, ReadConfig
+from tokenembed.config import ReadConfig
 from tokenembed.data.corpus import rows_of
-from tokenembed.errors import InputError, UsageError
+from tokenembed.errors import InputError, UsageError, can_compile
 from tokenembed.formats import model2vec, sentence_settings
-from tokenembed.reporting import brief, counted, logger
+from tokenembed.formats.stored import POOLING
+from tokenembed.parallel import map_in_threads
+from tokenembed.reporting import brief, logger
 from tokenembed.text import unspaced
+from tokenembed.text.chunks import CHUNK_LENGTH
 from tokenembed.text.documents import Document, as_text
+from tokenembed.vectors import weighting
 from tokenembed.vectors.basics import cosine, unit_vectors
 from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.text_rows import report, text_rows
 
-POOLINGS = ("mean", "frequency")
-_SMOOTHING = 1e-3
-_BATCH_LINES = 1024
-
-
-@runtime_checkable
-class InContext(Protocol):
-    """A model that reads a line as a whole."""
-
-    def embed_lines(self, lines: Iterable[str]) -> Iterator[np.ndarray]: ...
+POOLINGS = ("mean", "normalized", "frequency", "whitened", "own")
+_PLAIN_ROWS = 1 << 12  # Fewer are summed sooner than compiled code is called.
 
 
 def token_weights(vectors: Embeddings, pooling: str) -> np.ndarray:
     """`frequency` weighs by a / (a + p). Without counts, p follows Zipf's law over the rows."""
-    if pooling == "mean":
-        return np.ones(len(vectors), np.float32)
-    counts = vectors.counts
-    if counts is not None and len(counts) != len(vectors):
-        logger.warning("The counts are from before rows were added or removed, so they are unused.")
-    if counts is None or len(counts) != len(vectors):
-        counts = 1 / np.arange(1, len(vectors) + 1)
-    return (_SMOOTHING / (_SMOOTHING + counts / (counts.sum() or 1))).astype(np.float32)
+    if pooling in ("frequency", "whitened"):
+        return weighting.frequency_weights(weighting.frequencies(vectors))
+    return np.ones(len(vectors), np.float32)
+
+
+def weighted_means(
+    table: np.ndarray, rows: np.ndarray, weights: np.ndarray, lengths: np.ndarray,
+    normalizes: bool, means: np.ndarray,
+) -> None:  # fmt: skip
+    """Fills `means`. Text i has the next `lengths[i]` of the `rows`, each with its weight."""
+    end = 0
+    for mean, length in zip(means, lengths.tolist(), strict=True):
+        start, end, total = end, end + length, np.zeros(len(mean))
+        for first in range(start, end, _PLAIN_ROWS):  # Memory must not follow a text's length.
+            part = slice(first, min(first + _PLAIN_ROWS, end))
+            total += weights[part] @ table.take(rows[part], 0)
+        divisor = (total @ total) ** 0.5 if normalizes else weights[start:end].sum(dtype=float)
+        mean[:] = total / (divisor or 1)
 
 
 def pool_lines(
     vectors: Embeddings,
     lines: Iterable[str],
-    pooling: str = "mean",
+    pooling: str | None = None,
     reading: ReadConfig = ReadConfig(),
 ) -> Iterator[np.ndarray]:
     """The weighted mean of each line's known tokens, (d_model,), or zeros if it has none.
 
     `lines` holds texts or token lists. It may be a column, a table or a file's `Path`, which
-    `reading` says how to read. A missing value keeps its place, and gets zeros.
+    `reading` says how to read. A missing value keeps its place, and gets zeros. `pooling` is as
+    for `Embeddings.encode`, but by default a model with an encoder gives the mean of its states.
     """
     _check(vectors, pooling, reading)
-    return _pool(vectors, rows_of(lines, "lines", reading), pooling)
+    batches = pool_batches(vectors, rows_of(lines, "lines", reading), pooling)
+    return itertools.chain.from_iterable(batches)
 
 
 def nearest_lines(
@@ -63,7 +72,7 @@ def nearest_lines(
     query: str,
     lines: Iterable[str],
     top_k: int = 10,
-    pooling: str = "mean",
+    pooling: str | None = None,
     reading: ReadConfig = ReadConfig(),
 ) -> list[tuple[int, str, float]]:
     """The number (from 1), text and cosine of the best lines, in one pass."""
@@ -77,98 +86,110 @@ def nearest_lines(
             else "Try other words."
         )
         raise InputError(f"No token of {brief(query)} is in the vocabulary. {fix}")
-    (target,) = _pool(vectors, [query], pooling)
-    pooled = _pool(vectors, to_pool, pooling)
-    batches = iter(lambda: list(itertools.islice(pooled, _BATCH_LINES)), [])
+    (target,) = pool_batches(vectors, [query], pooling)
+    batches = pool_batches(vectors, to_pool, pooling)
     cosines = (score for batch in batches for score in cosine(batch, target).tolist())
-    scored = zip(itertools.count(1), map(as_text, documents), cosines)
-    return heapq.nlargest(top_k, scored, key=lambda line: line[2])
+    scored = zip(cosines, itertools.count(1), map(as_text, documents))
+    best = heapq.nlargest(top_k, scored, key=lambda line: line[0])
+    return [(number, text, score) for score, number, text in best]
 
 
-def _check(vectors: Embeddings, pooling: str, reading: ReadConfig) -> None:
+def pool_batches(
+    vectors: Embeddings, documents: Iterable[Document], pooling: str | None
+) -> Iterator[np.ndarray]:
+    """The documents' vectors, a matrix at a time, in bounded memory."""
+    _check(vectors, pooling)
+    if hasattr(vectors, "sentence_batches"):
+        yield from vectors.sentence_batches(documents, as_its_library=pooling == "own")
+        return
+    pooler = _Pooler(vectors, pooling)
+    yield from map_in_threads(pooler.new_means, _batches(documents, pooler.batch_length))
+    pooler.report()
+
+
+def encode(vectors: Embeddings, documents: Sequence[Any], pooling: str | None) -> np.ndarray:
+    """As `pool_batches`, but each batch goes straight to its place in one matrix."""
+    _check(vectors, pooling)
+    pooler = _Pooler(vectors, pooling)
+    means = np.empty((len(documents), vectors.d_model), np.float32)
+    if len(documents) == 1:
+        pooler.fill(documents, means)
+    elif documents:
+        sizes = np.fromiter(map(len, documents), np.int64, len(documents)) + 1
+        starts = np.flatnonzero(np.diff(sizes.cumsum() // pooler.batch_length, prepend=-1))
+        parts = list(itertools.starmap(slice, itertools.pairwise([*starts.tolist(), None])))
+        run = map_in_threads if len(parts) > 1 else map
+        list(run(lambda part: pooler.fill(documents[part], means[part]), parts))
+    pooler.report()
+    return means
+
+
+class _Pooler:
+    """Threads may share it."""
+
+    def __init__(self, vectors: Embeddings, pooling: str | None) -> None:
+        if sentence_settings.KEY in vectors.info:
+            logger.warning(
+                "With --limit, a sentence model is its input table alone, so these are not "
+                "sentence-transformers' vectors."
+            )
+        if pooling in (None, "own"):
+            pooling = checks.choice(POOLING, vectors.info.get(POOLING, "mean"), POOLINGS[:-1])
+        self._vectors, self._tallies = vectors, list[Counter[str]]()
+        self._normalizes = pooling == "normalized" or (
+            pooling != "whitened" and bool(vectors.info.get(model2vec.KEY, {}).get("normalize"))
+        )
+        self._weights = self._whitening = None
+        if pooling in ("frequency", "whitened"):
+            shares = weighting.frequencies(vectors)
+            self._weights = np.append(weighting.frequency_weights(shares), np.float32(1))
+        if pooling == "whitened":
+            self._whitening = weighting.whitening(vectors.matrix, shares)
+        # Each batch of words looks its distinct ones up, so it must be long to be worth that.
+        has_ids = vectors.tokenizer is not None and vectors.tokenizer.splits_words
+        self.batch_length = CHUNK_LENGTH // 4 if has_ids else 2 * CHUNK_LENGTH
+
+    def new_means(self, documents: Sequence[Document]) -> np.ndarray:
+        means = np.empty((len(documents), self._vectors.d_model), np.float32)
+        self.fill(documents, means)
+        return means
+
+    def fill(self, documents: Sequence[Document], means: np.ndarray) -> None:
+        self._tallies.append(tally := Counter[str]())
+        table, rows, lengths, origins = text_rows(self._vectors, documents, tally)
+        if self._weights is None:
+            weights = np.ones(len(rows), np.float32)
+        else:  # A composed token's origin is -1, which takes the last weight.
+            weights = self._weights[rows if origins is None else origins[rows]]
+        if len(rows) > _PLAIN_ROWS and table.flags.c_contiguous and can_compile():
+            from tokenembed.vectors import summing  # Numba takes long to import.
+
+            summing.weighted_means(table, rows, weights, lengths, self._normalizes, means)
+        else:
+            weighted_means(table, rows, weights, lengths, self._normalizes, means)
+        if self._whitening is not None:
+            means[:] = unit_vectors(self._whitening.apply(means))
+
+    def report(self) -> None:
+        tallies = self._tallies
+        report(self._vectors, tallies[0] if len(tallies) == 1 else sum(tallies, Counter()))
+
+
+def _batches(documents: Iterable[Document], length: int) -> Iterator[list[Document]]:
+    batch, size = [], 0
+    for document in documents:
+        batch.append(document)
+        size += len(document or "") + 16  # So that empty ones also fill a batch.
+        if size >= length:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _check(vectors: Embeddings, pooling: str | None, reading: ReadConfig = ReadConfig()) -> None:
     checks.instance("vectors", vectors, Embeddings)
     checks.instance("reading", reading, ReadConfig)
-    if checks.choice("pooling", pooling, POOLINGS) != "mean" and isinstance(vectors, InContext):
+    is_plain = pooling is None or checks.choice("pooling", pooling, POOLINGS) in ("mean", "own")
+    if not is_plain and hasattr(vectors, "sentence_batches"):
         raise UsageError(f"--pooling={pooling} is for static vectors. Drop it.")
-
-
-def _pool(vectors: Embeddings, documents: Iterable[Document], pooling: str) -> Iterator[np.ndarray]:
-    if isinstance(vectors, InContext):
-        yield from vectors.embed_lines(map(as_text, documents))
-        return
-    if sentence_settings.KEY in vectors.info:
-        logger.warning(
-            "With --limit, a sentence model is its input table alone, so these are not "
-            "sentence-transformers' vectors."
-        )
-    weights, owners_way = token_weights(vectors, pooling), vectors.info.get(model2vec.KEY)
-    tally: Counter[str] = Counter()
-    needs_spaces = vectors.tokenizer is None or vectors.tokenizer.kind in SPACED_KINDS
-    for document in documents:
-        # Memory must not follow a line's length.
-        repeats = Counter(_tokens(vectors, document, owners_way, tally))
-        tokens, counts = list(repeats), np.fromiter(repeats.values(), np.int64)
-        rows, (matrix, is_found) = vectors.rows_of(tokens), vectors.look_up(tokens)
-        line_weights = np.where(rows < 0, is_found, weights[rows]) * counts.astype(np.float32)
-        tally["seen"] += repeats.total()
-        tally["unknown"] += int(counts @ ~is_found)
-        tally["composed"] += int(counts @ (is_found & (rows < 0)))
-        tally["empty"] += not is_found.any()
-        if needs_spaces:
-            _count_clauses(tokens, rows, tally)
-        mean = line_weights @ matrix / (line_weights.sum() or 1)
-        yield unit_vectors(mean) if owners_way and owners_way["normalize"] else mean
-    _notice_clauses(vectors, tally)
-    seen = counted(tally["seen"], "token")
-    if tally["composed"]:
-        logger.info(f"Composed {tally['composed']:,} unseen of {seen} from n-grams.")
-    if tally["unknown"]:
-        logger.info(f"Skipped {tally['unknown']:,} unknown of {seen}.")
-    if tally["cut"]:
-        logger.info(f"Cut {counted(tally['cut'], 'line')} at max_length, as model2vec does.")
-    if tally["empty"]:
-        logger.info(
-            f"{counted(tally['empty'], 'line')} had no known token, and so a vector of zeros."
-        )
-
-
-def _count_clauses(tokens: list[str], rows: np.ndarray, tally: Counter[str]) -> None:
-    tally["characters"] += sum(map(len, tokens))
-    tally["with rows"] += int((rows >= 0).sum())
-    for token in itertools.compress(tokens, rows < 0):
-        tally["in clauses"] += len(token) * unspaced.is_clause(token)
-        tally["with hiragana"] += unspaced.has_hiragana(token)
-
-
-def _notice_clauses(vectors: Embeddings, tally: Counter[str]) -> None:
-    """Japanese that is not split would give zeros, or n-grams' guesses for whole clauses."""
-    share = tally["in clauses"] / max(tally["characters"], 1)
-    if tally["with hiragana"] and not tally["with rows"] and vectors.subwords is None:
-        share = 1
-    message = f"{share:.0%} of the text is in clauses that have no vector. {unspaced.ADVICE}"
-    if share > 0.5 and vectors.tokenizer is None:
-        raise InputError(message)
-    if share > 0.05:
-        logger.warning(message)
-
-
-def _tokens(
-    vectors: Embeddings, document: Document, owners_way: Any, tally: Counter[str]
-) -> list[str]:
-    tokenizer: Any = vectors.tokenizer
-    text = as_text(document)
-    if isinstance(document, list) and not (tokenizer and tokenizer.splits_words):
-        # A token is taken as given, or else in the model's own spelling, such as lower case.
-        rows = zip(document, map(vectors.row, document), strict=True)
-        return [token if row is None else vectors.tokens[row] for token, row in rows]
-    if not owners_way:
-        return vectors.tokenize(text)
-    head = text[: owners_way["max_characters"]]
-    special = {"allow_special": True} if tokenizer.splits_words else {}
-    tokens = tokenizer.tokenize(head, **special)
-    kept = tokens[: owners_way["max_length"]]
-    tally["cut"] += len(head) < len(text) or len(kept) < len(tokens)
-    unknown = tokenizer.known_tokens.unknown if owners_way["skips_unknown"] else None
-    known = [token for token in kept if token != unknown]
-    tally.update(dict.fromkeys(("seen", "unknown"), len(kept) - len(known)))
-    return known

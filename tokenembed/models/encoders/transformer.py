@@ -68,6 +68,8 @@ class Transformer(nnx.Module):
             [TransformerLayer(d_model, shape, rngs=rngs) for _ in range(shape.layers)]
         )
         self.norm = layer_norm(d_model, shape, rngs)
+        if shape.learns_distances:
+            self.distances = Embedding(2 * shape.context_length - 1, shape.heads, rngs=rngs)
 
     def __call__(self, ids: Array, texts: Array) -> list[Array]:
         """From (batch, length) to each layer's states, (batch, length, d_model), input first."""
@@ -88,6 +90,9 @@ class Transformer(nnx.Module):
         is_visible = texts[:, None, :, None] == texts[:, None, None, :]
         if self.shape.kind == "gpt":
             is_visible &= behind >= 0
+        if self.shape.learns_distances:
+            learned = self.distances.rows(behind + self.shape.context_length - 1)
+            return jnp.where(is_visible, learned.transpose(2, 0, 1), _UNSEEN)
         if not self.shape.favors_near:
             return jnp.where(is_visible, 0, _UNSEEN)
         # Each head looks further than the last. Small models then learn sooner to use neighbours.

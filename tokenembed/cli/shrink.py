@@ -1,0 +1,83 @@
+"""The `shrink` command."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tokenembed.cli import output
+from tokenembed.cli.flags import OverwriteFlag, command, required
+from tokenembed.cli.vector_flags import PoolingFlag, VectorFlags
+from tokenembed.formats.precision import DTYPES
+from tokenembed.options import option
+from tokenembed.vectors import shrinking
+from tokenembed.vectors.basics import unit_vectors
+from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.search import shared_neighbors
+from tokenembed.writing import require_no_input, require_vacant
+
+_COMPARED_ROWS, _QUERIES = 30_000, 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShrinkFlags(OverwriteFlag, PoolingFlag, VectorFlags):
+    output_dir: str | None = option(None, "The smaller model's folder.")
+    dtype: str = option("float16", "How each number is stored.", choices=DTYPES)
+    d_model: int | None = option(None, "Keep only this many main axes.", within=(1, math.inf))
+    limit: int | None = option(None, "Keep only this many first rows.", within=(1, math.inf))
+    benchmarks: str = option("", "Sets to score before and after, between commas.")
+
+    def rows_to_read(self) -> int | None:
+        return None  # What the rest was worth is a part of the report.
+
+
+@command(ShrinkFlags, "--vectors=PATH --output_dir=DIR [--dtype=int8] [--d_model=N] [--limit=N]")
+def shrink(flags: ShrinkFlags, arguments: list[str]) -> None:
+    folder = required(flags.output_dir, "output_dir", "the folder to write")
+    source = Path(os.path.expanduser(required(flags.vectors, "vectors", "a model")))
+    require_no_input([folder], [source, source.parent][: 1 + source.is_file()], "--output_dir")
+    path, whole = require_vacant(folder, flags.overwrite), flags.open_vectors()
+    small = shrinking.shrink(whole, flags.dtype, flags.d_model, flags.limit, flags.pooling)
+    facts = _costs(whole, small, flags)
+    small.save(path, flags.overwrite)
+    facts = {"megabytes": [_megabytes(source), _megabytes(path)], **facts}
+    if flags.json:
+        pairs = {
+            name: {"before": before, "after": after} for name, (before, after) in facts.items()
+        }
+        return output.json_document({"output_dir": folder, "dtype": flags.dtype, **pairs})
+    output.line(f"Saved the model to {folder}, as {flags.dtype}.")
+    output.table(
+        [[name.replace("_", " "), *pair] for name, pair in facts.items()], ["", "before", "after"]
+    )
+
+
+def _costs(whole: Embeddings, small: Embeddings, flags: ShrinkFlags) -> dict[str, list[Any]]:
+    rows = min(len(small), _COMPARED_ROWS)
+    units = [unit_vectors(vectors.matrix[:rows]) for vectors in (whole, small)]
+    queries = np.arange(0, rows, rows // _QUERIES + 1)
+    facts: dict[str, list[Any]] = {
+        "rows": [len(whole), len(small)],
+        "d_model": [whole.d_model, small.d_model],
+        "same_10_neighbors": [1.0, shared_neighbors(units[0], units[1], queries)],
+    }
+    if whole.counts is not None and whole.counts.any():
+        facts["corpus_covered"] = [
+            1.0,
+            float(whole.counts[: len(small)].sum() / whole.counts.sum()),
+        ]
+    if flags.benchmarks:
+        from tokenembed.analysis.benchmarks import load_benchmarks
+        from tokenembed.analysis.evaluation import headline_scores  # SciPy is slow to import.
+
+        scores = [headline_scores(v, load_benchmarks(flags.benchmarks)) for v in (whole, small)]
+        facts |= {name: [found[name].value for found in scores] for name in scores[0]}
+    return facts
+
+
+def _megabytes(path: Path) -> float | None:
+    files = list(path.iterdir()) if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files if file.is_file()) / 1e6 or None

@@ -1,0 +1,70 @@
+"""sentence-transformers' steps after the encoder: pooling, Dense layers and normalising."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tokenembed.errors import InputError
+from tokenembed.formats.sentence_settings import KEY
+from tokenembed.vectors.basics import unit_vectors
+
+# Each takes a text's states, (n, d_model), and the place of the first that it may use.
+_POOLERS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "cls": lambda states, first: states[first],
+    "max": lambda states, first: states[first:].max(0),
+    "mean": lambda states, first: states[first:].mean(0),
+    "mean_sqrt_len_tokens": lambda s, first: s[first:].sum(0) / math.sqrt(len(s) - first),
+    "weightedmean": lambda s, first: np.average(s[first:], 0, np.arange(first, len(s)) + 1),
+    "lasttoken": lambda states, first: states[-1],
+}
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "Identity": lambda x: x,
+    "Tanh": np.tanh,
+    "ReLU": lambda x: np.maximum(x, 0),
+    "Sigmoid": lambda x: (1 + np.tanh(x / 2)) / 2,
+    "GELU": lambda x: x * (1 + np.vectorize(math.erf, "f")(x / math.sqrt(2))) / 2,
+}
+
+
+def require_supported(settings: Mapping[str, Any], name: str) -> None:
+    unknown = [f"pooling by {m}" for m in settings["pooling"].split(" and ") if m not in _POOLERS]
+    for place, kind in enumerate(settings["later_modules"]):
+        if dense := settings["dense"].get(str(place)):
+            if _activation(dense) not in _ACTIVATIONS:
+                unknown.append(f"the activation {_activation(dense)}")
+            if dense.get("use_residual"):
+                unknown.append("a Dense layer with a residual")
+            if dense.get("module_input_name", "sentence_embedding") != "sentence_embedding":
+                unknown.append("a Dense layer over each token")
+        elif kind not in ("Normalize", "Dropout"):
+            unknown.append(f"its {kind} module" + " without safetensors" * (kind == "Dense"))
+    if unknown:
+        raise InputError(
+            f"{name}: {unknown[0]} is not supported. Use sentence-transformers for it."
+        )
+
+
+def pooled(states: np.ndarray, prompt_length: int, settings: Mapping[str, Any]) -> np.ndarray:
+    first = 0 if settings["pools_prompt"] else min(prompt_length, len(states) - 1)
+    modes = settings["pooling"].split(" and ")
+    return np.concatenate([_POOLERS[mode](states, first) for mode in modes], dtype=np.float32)
+
+
+def finished(
+    vectors: np.ndarray, settings: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    """From pooled vectors, (n, width), through the later modules."""
+    for place, kind in enumerate(settings["later_modules"]):
+        if kind == "Normalize":
+            vectors = unit_vectors(vectors)
+        elif kind == "Dense":
+            weight, bias = (arrays.get(f"{KEY}/{place}/linear.{p}", 0) for p in ("weight", "bias"))
+            activate = _ACTIVATIONS[_activation(settings["dense"][str(place)])]
+            vectors = activate(vectors @ np.transpose(weight) + bias)
+    return vectors[:, : settings["dimensions"]].astype(np.float32)
+
+
+def _activation(dense: Mapping[str, Any]) -> str:
+    return dense.get("activation_function", "Tanh").rpartition(".")[2]

@@ -1,0 +1,84 @@
+"""A model for shipping: fewer rows, fewer dimensions or smaller numbers, and no training state."""
+
+import dataclasses
+
+import numpy as np
+
+from tokenembed import checks
+from tokenembed.errors import UsageError
+from tokenembed.formats import encoder_shape, model2vec, precision
+from tokenembed.formats.stored import DISTILLED, POOLING
+from tokenembed.text.tokenizer import Tokenizer
+from tokenembed.text.unigram.tokenizer import UnigramTokenizer
+from tokenembed.text.wordpiece.tokenizer import WordPieceTokenizer
+from tokenembed.tokenizing.choosing import with_tokens
+from tokenembed.vectors import weighting
+from tokenembed.vectors.basics import unit_vectors
+from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.pooling import POOLINGS
+
+_ROWS_FOR_AXES = 100_000
+_KEPT_INFO = (POOLING, DISTILLED, model2vec.KEY, "corpus", "config")
+
+
+def shrink(
+    vectors: Embeddings,
+    dtype: str = "float16",
+    d_model: int | None = None,
+    limit: int | None = None,
+    pooling: str | None = None,
+) -> Embeddings:
+    """A copy that `save` writes smaller. In memory its `matrix` is still float32.
+
+    Args:
+        dtype: float32, float16 or int8, in which the numbers are stored.
+        d_model: Keep only this many main axes.
+        limit: Keep only this many of the first rows.
+        pooling: Makes this the model's own. `frequency` and `whitened` are worked into the rows.
+    """
+    checks.instance("vectors", vectors, Embeddings)
+    checks.choice("dtype", dtype, precision.DTYPES)
+    if encoder_shape.KEY in vectors.info or "labels" in vectors.info:
+        raise UsageError("shrink is for static vectors, but this model has layers. Try distill.")
+    if d_model is not None and checks.whole_number("d_model", d_model, 1) > vectors.d_model:
+        raise UsageError(f"--d_model={d_model} is above the model's {vectors.d_model}. Lower it.")
+    limit = None if limit is None else checks.whole_number("limit", limit, 1)
+    info = {key: value for key, value in vectors.info.items() if key in _KEPT_INFO}
+    matrix, subwords = vectors.matrix[:limit], vectors.subwords
+    ngrams = subwords.rows if subwords else matrix[:0]
+    if pooling is not None and checks.choice("pooling", pooling, POOLINGS) != "own":
+        info[POOLING] = "mean" if pooling == "mean" else "normalized"
+    if pooling in ("frequency", "whitened"):
+        shares = weighting.frequencies(vectors)
+        if pooling == "whitened":
+            mean, transform = weighting.whitening(vectors.matrix, shares)
+            matrix, ngrams = (matrix - mean) @ transform, (ngrams - mean) @ transform
+        matrix = matrix * weighting.frequency_weights(shares[:limit])[:, None]
+    if d_model is not None and d_model < vectors.d_model:
+        axes = np.eye(vectors.d_model, d_model, dtype=np.float32)  # A student's are in order.
+        if DISTILLED not in info:
+            units = unit_vectors(matrix[:_ROWS_FOR_AXES])
+            axes = np.linalg.eigh(units.T @ units).eigenvectors[:, ::-1][:, :d_model]
+        matrix, ngrams = matrix @ axes, ngrams @ axes
+    tokens = vectors.tokens[:limit]
+    return Embeddings(
+        tokens,
+        precision.rounded(matrix, dtype),
+        vectors.tokenizer and _tokenizer_for(vectors.tokenizer, tokens, len(vectors)),
+        None if vectors.counts is None else vectors.counts[:limit],
+        info=info | {precision.KEY: dtype},
+        subwords=subwords and subwords._replace(rows=precision.rounded(ngrams, dtype)),
+    )
+
+
+def _tokenizer_for(tokenizer: Tokenizer, tokens: list[str], before: int) -> Tokenizer:
+    """Where it can, a dropped token is then spelled by those that stay, rather than skipped."""
+    if len(tokens) == before:
+        return tokenizer
+    if not isinstance(tokenizer, WordPieceTokenizer | UnigramTokenizer):
+        return with_tokens(tokenizer, tokens)
+    kept = {*tokens, *tokenizer.special_tokens}
+    ids = [i for i, symbol in enumerate(tokenizer.symbols) if symbol in kept]
+    lists = {name: getattr(tokenizer, name, None) for name in ("symbols", "scores")}
+    parts = {name: tuple(own[i] for i in ids) for name, own in lists.items() if own}
+    return dataclasses.replace(tokenizer, **parts)  # type: ignore[arg-type]

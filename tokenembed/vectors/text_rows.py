@@ -1,0 +1,183 @@
+"""A batch of texts as rows of a table, with a count of all that was skipped or cut."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tokenembed.config import SPACED_KINDS
+from tokenembed.errors import InputError
+from tokenembed.formats import model2vec
+from tokenembed.reporting import counted, logger
+from tokenembed.text import unspaced
+from tokenembed.text.documents import Document, as_text
+from tokenembed.text.pattern_tokenizer import PatternTokenizer
+from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, Tokenizer, number_tokens
+
+if TYPE_CHECKING:
+    from tokenembed.vectors.embeddings import Embeddings
+
+Tally = Counter[str]
+_SHORT = 1 << 16  # Characters in a batch whose texts are split one by one.
+
+
+class TextRows(NamedTuple):
+    """Each text has `lengths[i]` of `rows`. Tokens without a vector are left out."""
+
+    table: np.ndarray
+    rows: np.ndarray
+    lengths: np.ndarray
+    origins: np.ndarray | None = None  # If `table` is not the model's: each row's there, or -1.
+
+
+def text_rows(vectors: "Embeddings", documents: Sequence[Document], tally: Tally) -> TextRows:
+    tokenizer = vectors.tokenizer
+    if tokenizer is not None and tokenizer.splits_words:
+        ids, lengths = _subword_ids(vectors, tokenizer, _texts(documents), tally)
+        table, origins, rows = vectors.matrix, None, _rows_of_ids(vectors, tokenizer).take(ids)
+    else:
+        tokens, numbers, lengths = _numbered_words(vectors, documents)
+        origins, (table, is_found) = vectors.rows_of(tokens), vectors.look_up(tokens)
+        rows = np.where(is_found, np.arange(len(tokens), dtype=np.int32), -1).take(numbers)
+        if (origins < 0).any():
+            counts = np.bincount(numbers, minlength=len(tokens))
+            tally["composed"] += int(counts @ (is_found & (origins < 0)))
+            if tokenizer is None or tokenizer.kind in SPACED_KINDS:
+                _count_clauses(tokens, origins, counts, tally)
+        tally["characters"] += int(np.fromiter(map(len, tokens), int).take(numbers).sum())
+        tally["with rows"] += int((origins >= 0).any())
+    tally["seen"] += len(rows)
+    if len(rows) and rows.min() < 0:
+        tally["unknown"] += int((rows < 0).sum())
+        rows, lengths = _kept(rows, lengths, rows >= 0)
+    tally["empty"] += len(lengths) - int(np.count_nonzero(lengths))
+    return TextRows(table, rows, lengths, origins)
+
+
+def report(vectors: "Embeddings", tally: Tally) -> None:
+    if tally["in clauses"] or tally["with hiragana"]:
+        _notice_clauses(vectors, tally)
+    if tally["composed"]:
+        seen = counted(tally["seen"], "token")
+        logger.info(f"Composed {tally['composed']:,} unseen of {seen} from n-grams.")
+    if tally["unknown"]:
+        logger.info(f"Skipped {tally['unknown']:,} unknown of {counted(tally['seen'], 'token')}.")
+    if tally["cut"]:
+        logger.info(f"Cut {counted(tally['cut'], 'line')} at max_length, as model2vec does.")
+    if tally["empty"]:
+        logger.info(
+            f"{counted(tally['empty'], 'line')} had no known token, and so a vector of zeros."
+        )
+
+
+def _texts(documents: Sequence[Any]) -> Sequence[str]:
+    return documents if set(map(type, documents)) <= {str} else list(map(as_text, documents))
+
+
+def _kept(
+    values: np.ndarray, lengths: np.ndarray, is_kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    owners = lengths.cumsum().searchsorted(np.flatnonzero(~is_kept), "right")
+    return values[is_kept], lengths - np.bincount(owners, minlength=len(lengths))
+
+
+def _regrouped(lengths: np.ndarray, group_sizes: Any) -> np.ndarray:
+    """The sum of each run of lengths."""
+    return np.diff(np.append(0, lengths.cumsum())[np.append(0, np.cumsum(group_sizes, dtype=int))])
+
+
+def _rows_of_ids(vectors: "Embeddings", tokenizer: Tokenizer) -> np.ndarray:
+    """It is kept with the tokens, which forget it when they are edited."""
+    known, remembered = tokenizer.known_tokens, vars(vectors.tokens)
+    skips = bool(vectors.info.get(model2vec.KEY, {}).get("skips_unknown"))
+    owner, skipped, rows = remembered.get("rows_of_ids", (None, None, None))
+    if owner is not known or skipped != skips:
+        rows = vectors.rows_of(known.tokens).astype(np.int32)
+        if skips and known.unknown is not None:
+            rows[known.ids[known.unknown]] = -1
+        remembered["rows_of_ids"] = known, skips, rows
+    return rows
+
+
+def _subword_ids(
+    vectors: "Embeddings", tokenizer: Any, texts: Sequence[str], tally: Tally
+) -> tuple[np.ndarray, np.ndarray]:
+    owners_way = vectors.info.get(model2vec.KEY)
+    if not owners_way:
+        if "\n" not in "".join(texts):
+            return tokenizer.encode_together(texts)
+        lines = [text.replace("\r\n", "\n").split("\n") for text in texts]  # As in a corpus.
+        ids, lengths = tokenizer.encode_together(list(itertools.chain(*lines)))
+        return ids, _regrouped(lengths, list(map(len, lines)))
+    most, most_characters = owners_way["max_length"], owners_way["max_characters"]
+    is_cut: Any = False
+    if most and max(map(len, texts)) > most_characters:
+        is_cut = np.array([len(text) > most_characters for text in texts])
+        texts = [text[:most_characters] for text in texts]
+    ids, lengths = tokenizer.encode_together(texts, allow_special=True)
+    if most and len(ids) > most and lengths.max() > most:
+        is_cut |= lengths > most
+        places = np.arange(len(ids)) - np.repeat(lengths.cumsum() - lengths, lengths)
+        ids, lengths = _kept(ids, lengths, places < most)
+    tally["cut"] += int(np.count_nonzero(is_cut))
+    return ids, lengths
+
+
+def _numbered_words(
+    vectors: "Embeddings", documents: Sequence[Any]
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Distinct tokens, the number among those of each token in turn, and each text's count."""
+    if list in set(map(type, documents)) or sum(map(len, _texts(documents))) < _SHORT:
+        return _numbered([_tokens(vectors, document) for document in documents])
+    texts = _texts(documents)
+    splitter = vectors.tokenizer or PatternTokenizer("space")
+    chunks = list(splitter.number_lines(["\n".join(texts).replace("\r\n", "\n"), "\n"], 1))
+    tokens = [token for chunk in chunks for token in chunk.new_tokens]
+    numbers = np.concatenate([chunk.numbers for chunk in chunks])
+    is_break = np.array([token == LINE_BREAK_TOKEN for token in tokens]).take(numbers)
+    of_lines = np.diff(np.flatnonzero(is_break), prepend=-1) - 1
+    lengths = _regrouped(of_lines, [text.count("\n") + 1 for text in texts])
+    if vectors.tokenizer is not None:
+        return tokens, numbers[~is_break], lengths
+    # What stands between spaces may be several tokens.
+    numbers, (tokens, parts, sizes) = (
+        numbers[~is_break],
+        _numbered([*map(vectors.tokenize, tokens)]),
+    )
+    firsts, repeats = (sizes.cumsum() - sizes)[numbers], sizes[numbers]
+    places = np.arange(repeats.sum()) + np.repeat(firsts - (repeats.cumsum() - repeats), repeats)
+    return tokens, parts[places], _regrouped(repeats, lengths)
+
+
+def _numbered(split: list[list[str]]) -> tuple[list[str], np.ndarray, np.ndarray]:
+    ((numbers, tokens),) = number_tokens([itertools.chain(*split)])
+    return tokens, numbers, np.fromiter(map(len, split), np.int64)
+
+
+def _tokens(vectors: "Embeddings", document: Document) -> list[str]:
+    if not isinstance(document, list):
+        return vectors.tokenize(document or "")
+    # A token is taken as given, or else in the model's own spelling, such as lower case.
+    rows = zip(document, map(vectors.row, document), strict=True)
+    return [token if row is None else vectors.tokens[row] for token, row in rows]
+
+
+def _count_clauses(tokens: list[str], rows: np.ndarray, counts: np.ndarray, tally: Tally) -> None:
+    for token, count in itertools.compress(zip(tokens, counts.tolist(), strict=True), rows < 0):
+        if not token.isascii():
+            tally["in clauses"] += count * len(token) * unspaced.is_clause(token)
+            tally["with hiragana"] += count * unspaced.has_hiragana(token)
+
+
+def _notice_clauses(vectors: "Embeddings", tally: Tally) -> None:
+    """Japanese that is not split would give zeros, or n-grams' guesses for whole clauses."""
+    share = tally["in clauses"] / max(tally["characters"], 1)
+    if tally["with hiragana"] and not tally["with rows"] and vectors.subwords is None:
+        share = 1
+    message = f"{share:.0%} of the text is in clauses that have no vector. {unspaced.ADVICE}"
+    if share > 0.5 and vectors.tokenizer is None:
+        raise InputError(message)
+    if share > 0.05:
+        logger.warning(message)
