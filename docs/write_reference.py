@@ -30,6 +30,7 @@ PARTS = {
     "vectors.duplicates": "Duplicate",
     "sklearn": "TextVectorizer",
     "analysis.evaluation": "Evaluation Score Difference",
+    "analysis.alignment": "Alignment Change",
     "sweeps.summary": "SweepResult Setting",
     "models.embedding": "Embedding",
     "models.losses": "negative_sampling_loss cbow_loss",
@@ -44,6 +45,7 @@ _INTERNAL_METHODS = {
     "counts", "for_each_device", "settings", "own_settings", "label", "size", "untrained_loss",
     "loss_limit", "dense_optimizer", "epoch_metrics", "obstacle_to_fusing", "fused_step",
     "inherited_settings", "continues", "rounded", "sentence_batches",
+    "probability_batches", "about", "has_converged", "is_labelled", "with_usual",
 }  # fmt: skip
 _NOTICE = "Generated from the code by `make docs`."
 

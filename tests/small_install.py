@@ -19,6 +19,7 @@ for name in ("distilled_v3", "skipgram_v2", "fasttext_v2"):
     ).any()
     assert main(["neighbors", f"--vectors={FIXTURES / name}", "--top_k=1", "the"]) == 0
     assert main(["duplicates", f"--vectors={FIXTURES / name}", "--input=demo:en", "--json"]) == 0
+assert te.load(FIXTURES / "classifier_v3").predict(["the cat"] * 9999) == ["pet"] * 9999
 assert main(["train", "--corpus=demo:en"]) == 1
 assert not {"jax", "numba", "scipy"} & set(sys.modules)
 print(f"The small install works, in {megabytes:.0f} MB.", file=sys.stderr)

@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "Batches": "models.base",
     "CBOW": "models.word2vec.model",
+    "ClassifierEmbeddings": "vectors.classifier",
     "ContextualEmbeddings": "contextual.model",
     "DistillConfig": "config",
     "Embeddings": "vectors.embeddings",
@@ -25,6 +26,7 @@ _HOMES = {
     "TokenizerConfig": "config",
     "TrainConfig": "config",
     "TrainingData": "models.base",
+    "align": "analysis.alignment",
     "distill": "distilling.run",
     "evaluate": "analysis.evaluation",
     "find_duplicates": "vectors.duplicates",
@@ -39,6 +41,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from tokenembed.analysis.alignment import align as align
     from tokenembed.analysis.evaluation import evaluate as evaluate
     from tokenembed.config import DistillConfig as DistillConfig
     from tokenembed.config import ReadConfig as ReadConfig
@@ -62,6 +65,7 @@ if TYPE_CHECKING:
     from tokenembed.text.tokenizer import Tokenizer as Tokenizer
     from tokenembed.tokenizing.learning import train_tokenizer as train_tokenizer
     from tokenembed.training.run import train as train
+    from tokenembed.vectors.classifier import ClassifierEmbeddings as ClassifierEmbeddings
     from tokenembed.vectors.duplicates import find_duplicates as find_duplicates
     from tokenembed.vectors.embeddings import Embeddings as Embeddings
     from tokenembed.vectors.shrinking import shrink as shrink
@@ -69,7 +73,8 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
-        raise AttributeError(f"module 'tokenembed' has no attribute {name!r}")
+        habits = importlib.import_module("tokenembed.habits")
+        raise habits.missing_attribute("module 'tokenembed'", name)
     return getattr(importlib.import_module(f"tokenembed.{_HOMES[name]}"), name)
 
 

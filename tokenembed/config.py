@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenembed.errors import UsageError, did_you_mean
-from tokenembed.labelled import Labelled
-from tokenembed.options import Options, option
+from tokenembed.labelled import Labelled, given
+from tokenembed.options import Options, Usual, option
 
 MAX_D_MODEL = 65_536
 MAX_NGRAM = 32
@@ -21,6 +21,7 @@ MODELS = {
     "cbow": "word2vec.model.CBOW",
     "fasttext": "fasttext.model.FastText",
     "glove": "glove.GloVe",
+    "classifier": "classifier.model.Classifier",
     "elmo": "encoders.model.Elmo",
     "bert": "encoders.model.Bert",
     "gpt": "encoders.model.Gpt",
@@ -170,6 +171,38 @@ class TokenizerConfig(SplitConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LabelConfig(Options):
+    label_column: str | None = option(
+        None, "The column of labels. Without it, lines start with __label__NAME, as for fastText."
+    )
+    label_separator: str | None = option(None, "What stands between several labels in one cell.")
+
+
+def _walk_option(default: Any, description: str, **limits: Any) -> Any:
+    return option(default, f"With --graph, {description}", used_with=("graph", "true"), **limits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StructureConfig(LabelConfig):
+    """For a corpus that is not running text."""
+
+    unordered: bool = option(False, "Each line is a set, such as a basket: order means nothing.")
+    group_column: str | None = option(
+        None, "The corpus is a table of events. Those that agree in this column make one line."
+    )
+    item_column: str | None = option(None, "With --group_column, the column of tokens.")
+    order_column: str | None = option(None, "With --group_column, numbers or times to sort by.")
+    graph: bool = option(False, "The corpus is an edge list, and is walked.")
+    directed: bool = _walk_option(False, "an edge leads only from its first node to its second.")
+    weighted: bool = _walk_option(True, "a third column is the edge's weight.")
+    walks: int = _walk_option(10, "walks from each node.", within=(1, 100_000))
+    walk_length: int = _walk_option(80, "nodes in a walk.", within=(2, 100_000))
+    p: float = _walk_option(1.0, "a step back is 1 / p times as likely.", within=(1e-6, 1e6))
+    q: float = _walk_option(1.0, "a step further out is 1 / q times as likely.", within=(1e-6, 1e6))
+    walk_seed: int = _walk_option(0, "the seed of the walks alone.", within=(0, 2**63 - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
 class DistillConfig(ReadConfig):
     """A distillation."""
 
@@ -221,7 +254,7 @@ class DeviceConfig(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
+class TrainConfig(DeviceConfig, StructureConfig, ReadConfig, TokenizerConfig):
     """A training run. `None` leaves a value to be chosen for the model, corpus and platform.
 
     `model`, `optimizer`, `schedule`, `tokenizer` and `init_from` also take the objects that `train`
@@ -242,8 +275,16 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
         "Most context tokens on each side.",
         within=(1, 1000),
     )
-    epochs: int = option(5, "Passes over the corpus.", within=(1, 100_000))
-    min_count: int = option(5, "Rarer tokens are dropped.", within=(1, math.inf))
+    epochs: int = option(
+        Usual(5),
+        "Passes over the corpus. By default 1 for a graph, and up to 25 for a classifier.",
+        within=(1, 100_000),
+    )
+    min_count: int = option(
+        Usual(5),
+        "Rarer tokens are dropped. By default 1 for a graph or a classifier.",
+        within=(1, math.inf),
+    )
     negatives: int | None = option(
         None,
         "Noise tokens for each prediction. By default, tuned by model.",
@@ -296,13 +337,18 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
     step_tokens: int | None = option(
         None, "Tokens in each step. By default, chosen for the platform.", within=(16, 1 << 22)
     )
-    min_ngram: int = option(3, "fastText: the shortest n-gram.", within=(1, MAX_NGRAM))
-    max_ngram: int = option(6, "fastText: the longest n-gram.", within=(1, MAX_NGRAM))
+    min_ngram: int = option(
+        3, "fastText and classifier: the shortest n-gram.", within=(1, MAX_NGRAM)
+    )
+    max_ngram: int = option(
+        6, "fastText and classifier: the longest n-gram.", within=(1, MAX_NGRAM)
+    )
     buckets: int = option(
         2_000_000,
-        "fastText: n-grams are hashed into this many.",
+        "fastText and classifier: n-grams are hashed into this many.",
         within=(1, 10**8),
     )
+    word_ngrams: int = option(2, "Classifier: most tokens in a run that has a row.", within=(1, 8))
     x_max: float = option(
         10.0,
         "GloVe: the count that gets the full weight.",
@@ -332,7 +378,7 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
     )
     holdout: float = option(
         0.0,
-        "Share of the corpus kept out of training, to score. For an encoder, 0 means 0.05.",
+        "Share of the corpus held out, to score. For an encoder or a classifier, 0 means 0.05.",
         within=(0, 0.5),
     )
     seed: int = option(0, "The only source of chance.", within=(0, 2**63 - 1))
@@ -347,6 +393,10 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
     cache_dir: str | None = option(
         None, "A folder that keeps encoded corpora for later runs.", affects_result=False
     )
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.model == "classifier" or getattr(given(self.model), "learns_from_labels", False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -363,6 +413,10 @@ class TrainConfig(DeviceConfig, ReadConfig, TokenizerConfig):
             raise UsageError(f"--min_ngram={self.min_ngram} is above --max_ngram. Lower it.")
         if (self.freeze or self.old_rate is not None) and not self.init_from:
             raise UsageError("--freeze and --old_rate need existing vectors. Pass --init_from.")
+        if (self.item_column or self.order_column) and not self.group_column:
+            raise UsageError("--item_column and --order_column need --group_column. Pass it.")
+        if self.graph and (self.unordered or self.group_column or self.label_column):
+            raise UsageError("--graph reads only an edge list. Drop the flags for other corpora.")
         if self.process_id >= self.processes or (self.processes > 1) != bool(self.coordinator):
             raise UsageError(
                 "Several hosts need --coordinator=HOST:PORT, --processes=N above 1, "

@@ -6,16 +6,20 @@ from tokenembed.config import SplitConfig
 from tokenembed.contextual.model import ContextualEmbeddings
 from tokenembed.errors import UsageError
 from tokenembed.files import PathLike
+from tokenembed.formats import classifier_parts
 from tokenembed.formats.encoder_shape import KEY
 from tokenembed.formats.stored import StoredVectors
 from tokenembed.formats.vector_files import read_vectors
 from tokenembed.reporting import logger
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.tokenizing import choosing
+from tokenembed.vectors.classifier import ClassifierEmbeddings
 from tokenembed.vectors.embeddings import Embeddings, from_stored
 
 
 def as_embeddings(stored: StoredVectors) -> Embeddings:
+    if classifier_parts.KEY in stored.info:
+        return from_stored(ClassifierEmbeddings, stored)
     return from_stored(ContextualEmbeddings if KEY in stored.info else Embeddings, stored)
 
 
@@ -47,6 +51,8 @@ def load(
 
 
 def _tokenizer_for(vectors: StoredVectors, name: str, config: SplitConfig) -> Tokenizer:
+    if classifier_parts.KEY in vectors.info:
+        raise UsageError(f"{name} splits text as it was trained to. Drop --tokenizer.")
     if own := vectors.tokenizer:
         if own.splits_words or KEY in vectors.info:
             raise UsageError(f"{name} works only with its own tokenizer. Drop --tokenizer.")

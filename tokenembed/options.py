@@ -13,8 +13,13 @@ from typing import Any, Self
 import numpy as np
 
 from tokenembed.errors import UsageError, did_you_mean
+from tokenembed.habits import refuse_arguments
 from tokenembed.labelled import Labelled, labelled
 from tokenembed.reporting import brief, logger
+
+
+class Usual(int):
+    """A default that some models and corpora replace. The same number, if it is given, stays."""
 
 
 def option(
@@ -54,6 +59,10 @@ def value_type(options: type, name: str) -> type:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        refuse_arguments(keywords, cls.__dataclass_fields__)
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
@@ -68,6 +77,11 @@ class Options:
     def with_defaults(self, **defaults: Any) -> Self:
         """A copy in which the fields that were left open have these values."""
         chosen = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **chosen)
+
+    def with_usual(self, **values: int) -> Self:
+        """A copy in which the fields that still have their `Usual` defaults have these values."""
+        chosen: Any = {n: v for n, v in values.items() if isinstance(getattr(self, n), Usual)}
         return dataclasses.replace(self, **chosen)
 
     def changed_values(self) -> dict[str, Any]:
@@ -96,7 +110,7 @@ def warn_of_unused(configs: Sequence[Options]) -> None:
 def checked_value(options: type[Options], name: str, value: Any) -> Any:
     """The value as one field takes it, whatever the other fields hold."""
     field, kind = options.__dataclass_fields__[name], value_type(options, name)
-    if isinstance(value, Labelled):
+    if isinstance(value, Labelled | Usual):
         return value
     if field.metadata["is_object"](value):
         return labelled(value)

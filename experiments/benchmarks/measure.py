@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,16 @@ def measure(*arguments: object) -> Measurement:
         raise SystemExit(f"Failed: {' '.join(command)}")
     megabytes = round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
     return Measurement(seconds, megabytes, json.loads(printed.splitlines()[-1]))
+
+
+def seconds_in_turns(works: list[Callable[[], Any]], passes: int) -> list[list[float]]:
+    def seconds(work: Callable[[], Any]) -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    by_pass = [[seconds(work) for work in works] for _ in range(passes)]
+    return list(map(list, zip(*by_pass, strict=True)))
 
 
 def tokenembed(*arguments: object, checkout: Path = ROOT) -> Measurement:

@@ -7,15 +7,12 @@ distillation of that teacher to --theirs, for `evaluate` to read.
 import itertools
 import statistics
 import tempfile
-import time
-from collections.abc import Callable
-from typing import Any
 
 from absl import app, flags
 from model2vec import StaticModel
 
 import tokenembed as te
-from experiments.benchmarks.measure import print_header, print_row
+from experiments.benchmarks.measure import print_header, print_row, seconds_in_turns
 from tokenembed.data.corpus import Corpus
 from tokenembed.distilling.lessons import split_sentences
 
@@ -25,16 +22,6 @@ BANKING = flags.DEFINE_list("banking", [], "Banking77's training file and test f
 TEACHER = flags.DEFINE_string("teacher", None, "OWNER/MODEL, for model2vec to distil.")
 THEIRS = flags.DEFINE_string("theirs", None, "The folder for that.")
 NEIGHBORS = flags.DEFINE_string("neighbors", None, "Word vectors, to time 10,000 queries on.")
-
-
-def seconds_in_turns(works: list[Callable[[], Any]], passes: int) -> list[list[float]]:
-    def seconds(work: Callable[[], Any]) -> float:
-        started = time.perf_counter()
-        work()
-        return time.perf_counter() - started
-
-    by_pass = [[seconds(work) for work in works] for _ in range(passes)]
-    return list(map(list, zip(*by_pass, strict=True)))
 
 
 def time_encoding(path: str, texts: list[str]) -> None:

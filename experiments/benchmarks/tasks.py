@@ -88,6 +88,15 @@ def glove_train(corpus: str, output: str, epochs: int, window: int = 5) -> Resul
     return result
 
 
+def pecanpy_train(edges: str, output: str, q: float) -> Result:
+    delimiter = "\t" if "\t" in next(read_lines(edges)) else " "
+    mode = "FirstOrderUnweighted" if q == 1 else "SparseOTF"  # What it advises for each.
+    command = ["pecanpy", "--input", edges, "--output", output, "--q", q, "--mode", mode]
+    return _run_programs(
+        ([*command, "--delimiter", delimiter, "--workers", core_count()], None, None)
+    )
+
+
 def train_bpe(library: str, corpus: str, output: str, vocab_size: int) -> Result:
     if library == "gigabpe":
         import gigabpe

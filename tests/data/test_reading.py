@@ -136,8 +136,8 @@ def test_python_objects(encode, is_clean):
         and is_clean([None, *LINES])
     )
     assert encode([["New York", "x"]]).tokens == ["New York", "x"]
-    with pytest.raises(InputError, match="corpus.0. holds 1, of type int"):
-        encode([[1, 2]])
+    with pytest.raises(InputError, match="corpus.0. holds 1.5, of type float"):
+        encode([[1.5, 2]])
 
 
 def test_a_very_long_cell(tmp_path, encode):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from absl import flags
 
 from tokenembed.errors import UsageError, did_you_mean
+from tokenembed.habits import ARGUMENTS
 from tokenembed.options import Options, option, value_type
 
 _DEFINERS: dict[type, Callable[..., Any]] = {
@@ -92,6 +93,8 @@ def parse(command: Command, name: str, argv: Sequence[str]) -> tuple[Options, li
         arguments = values([name, *with_flag_files(argv)[0]])[1:]
     except flags.UnrecognizedFlagError as error:
         hint = did_you_mean(error.flagname.lower(), list(values), prefix="--")
+        if (ours := ARGUMENTS.get(error.flagname, "")) and ours[2:].partition("=")[0] in values:
+            hint = f" gensim's {error.flagname} is {ours} here."
         raise UsageError(
             f"{name} has no flag --{error.flagname}.{hint} See {name} --help."
         ) from None
@@ -102,7 +105,7 @@ def parse(command: Command, name: str, argv: Sequence[str]) -> tuple[Options, li
         raise UsageError(
             f"Got {arguments or 'no arguments'}, but the form is: {name} {command.usage}"
         )
-    return command.options(**values.flag_values_dict()), arguments
+    return command.options(**{n: values[n].value for n in values if values[n].present}), arguments
 
 
 def described_flags(command: Command) -> list[tuple[str, str]]:

@@ -24,6 +24,8 @@ COMMANDS = {
     "distill": ("distill", "Fit a small, fast model for sentences to a larger teacher."),
     "duplicates": ("duplicates", "List the rows whose text nearly repeats an earlier row's."),
     "shrink": ("shrink", "Store a model in less space, and say what that costs."),
+    "predict": ("predict", "Label texts with a classifier, and score it if the labels are known."),
+    "align": ("align", "Rotate one model onto another, to find changed words or to translate."),
     "senses": ("senses", "Group the occurrences of a word by sense, with a contextual model."),
     "plot": ("plot", "Draw a map of words, arrows, a heat map, or the curves of a run."),
     "explore": ("plot", "Write one HTML page in which to browse the vectors offline."),

@@ -21,6 +21,7 @@ from tokenembed.pictures.figures import picture_format, saved_figure
 from tokenembed.pictures.projection import METHODS, project
 from tokenembed.pictures.words import draw_heat_map, draw_map
 from tokenembed.reporting import counted, logger
+from tokenembed.vectors.basics import cosine
 from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.writing import require_vacant, warn_of_misleading_name, write_file
 
@@ -113,14 +114,14 @@ def _plot_words(flags: PlotFlags, arguments: list[str], path: str) -> dict[str, 
         logger.warning(
             "t-SNE bends directions, so its arrows mean little. PCA keeps them straight."
         )
-    vectors = flags.open_vectors()
+    vectors, *others = (flags.open_vectors(path=name) for name in _model_paths(flags))
     # Spaces and commas part words, unless they are inside a token.
     words = [w for a in arguments for w in ([a] if a in vectors else _words(a) or [a])]
     groups = dict.fromkeys([*words, *(word for pair in pairs for word in pair)], "")
     groups |= _parse_groups(flags.groups)
     groups = groups or dict.fromkeys(vectors.tokens[: _FIRST_WORDS[flags.kind]], "")
     _require_few(len(groups), flags.kind)
-    found = _vectors_of(vectors, list(groups))
+    found = _vectors_of(vectors, list(groups), *others)
     top_k = _NEIGHBORS_OF_ONE * (len(groups) == 1) if flags.top_k is None else flags.top_k
     _require_few(len(found) * (1 + top_k), flags.kind)
     for word in [word for word in found if top_k and found[word].any()]:
@@ -130,6 +131,8 @@ def _plot_words(flags: PlotFlags, arguments: list[str], path: str) -> dict[str, 
             if token not in found:
                 found[token], groups[token] = vectors[token], "" if is_alone else groups[word]
 
+    if others:
+        found, groups, pairs = _in_two_models(flags, found, words, *others)
     names, matrix = list(found), np.stack(list(found.values()))
     with saved_figure(path, flags.overwrite) as figure:
         if flags.kind == "heatmap":
@@ -141,6 +144,29 @@ def _plot_words(flags: PlotFlags, arguments: list[str], path: str) -> dict[str, 
     return {"words": names, "points": projection.points.tolist(), "caption": projection.caption}
 
 
+def _model_paths(flags: PlotFlags) -> list[str]:
+    paths = split_paths(required(flags.vectors, "vectors", "a model folder or a vector file"))
+    if len(paths) > 2 or (len(paths) == 2 and (flags.groups or flags.pairs)):
+        raise UsageError("A picture shows one model, or two with plain words. Give fewer.")
+    return paths
+
+
+def _in_two_models(
+    flags: PlotFlags, found: dict[str, np.ndarray], asked: list[str], second: Embeddings
+) -> tuple[dict[str, np.ndarray], dict[str, str], list[tuple[str, str]]]:
+    """Each word where the first model has it, and with a prime where the second does."""
+    shared = [word for word in found if word in second]
+    if len(next(iter(found.values()))) != second.d_model:
+        raise UsageError("The two models differ in d_model. Run align on them first.")
+    if shared and cosine([found[word] for word in shared], second[shared]).mean() < 0.3:
+        logger.warning("The two models seem to lie in different spaces. Run align on them first.")
+    arrows = [(word, word + "′") for word in shared]
+    points = found | {marked: second[word] for word, marked in arrows}
+    points |= {word: second[word] for word in asked if word not in found and word in second}
+    ours, theirs = _model_paths(flags)
+    return points, {name: ours if name in found else theirs for name in points}, arrows
+
+
 def _require_few(count: int, kind: str) -> None:
     if count > _MAX_WORDS[kind]:
         raise UsageError(
@@ -149,16 +175,20 @@ def _require_few(count: int, kind: str) -> None:
         )
 
 
-def _vectors_of(vectors: Embeddings, words: list[str]) -> dict[str, np.ndarray]:
+def _vectors_of(
+    vectors: Embeddings, words: list[str], *others: Embeddings
+) -> dict[str, np.ndarray]:
     found, errors = {}, []
     for word in words:
+        if word not in vectors and any(word in other for other in others):
+            continue  # The second model shows it.
         try:
             row = vectors.row(word)  # As queries do: in byte BPE, ` cat` rather than `cat`.
             found[word] = vectors[word] if row is None else vectors.matrix[row]
         except UnknownTokenError as error:
             errors.append(error)
     if not found:
-        raise errors[0]
+        raise errors[0] if errors else UsageError("Name a word of the first model too.")
     if errors:
         unknown = [word for word in words if word not in found]
         logger.warning(f"Skipped {counted(len(unknown), 'unknown word')}: {unknown[:20]}")

@@ -48,6 +48,10 @@ def train(flags: TrainFlags, arguments: list[str]) -> None:
     if "held_out_loss" in last:
         loss = last["held_out_loss"]
         output.line(f"Held-out loss: {loss:.3f} (perplexity {math.exp(loss):,.1f}).")
+    if "held_out_accuracy" in last:
+        output.line(
+            f"Held-out accuracy: {last['held_out_accuracy']:.3f}, after {last['epoch']:g} epochs."
+        )
     if changes:
         output.line(f"Added {counted(changes['new_tokens'], 'token')}.")
     if moved := changes.get("moved_most"):

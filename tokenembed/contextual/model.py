@@ -16,11 +16,11 @@ from tokenembed.errors import InputError, UsageError, did_you_mean
 from tokenembed.formats import sentence_settings
 from tokenembed.formats.encoder_shape import KEY, SPECIAL_ROWS, TABLE, EncoderShape
 from tokenembed.reporting import brief, counted, logger
-from tokenembed.text.documents import Document, as_text, documents_of
+from tokenembed.text.documents import Document, as_text, documents_of, on_one_line
 from tokenembed.text.occurrences import Occurrence, word_pattern
 from tokenembed.text.splitters import split_words
 from tokenembed.text.vocabulary import unknown_token_error
-from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.embeddings import Embeddings, Word
 
 Layer = int | Sequence[float] | None
 _TEXTS_AT_ONCE = 1024
@@ -141,7 +141,7 @@ class ContextualEmbeddings(Embeddings):
         twin._is_rounded = True
         return twin
 
-    def similarity(self, first: str, second: str) -> float:
+    def similarity(self, first: Word | Sequence[Word], second: Word | Sequence[Word]) -> float:
         """The cosine of two words' rows in the input table. For texts, see `encode`."""
         cosine = super().similarity(first, second)
         if sentence_settings.KEY in self.info:
@@ -243,7 +243,7 @@ class ContextualEmbeddings(Embeddings):
     def _as_read(self, text: str) -> str:
         """A model trained here never saw a line's end inside a text."""
         checks.text("text", text)
-        return text if self._is_pretrained else text.replace("\r", " ").replace("\n", " ")
+        return text if self._is_pretrained else on_one_line(text)
 
     def _rows_to_read(self, tokens: list[str]) -> np.ndarray:
         rows = self.rows_of(tokens)

@@ -1,5 +1,6 @@
 """The one way in for text: paths, strings, token lists, columns and tables, as one object."""
 
+import copy
 import dataclasses
 import hashlib
 import itertools
@@ -34,12 +35,14 @@ _PATH = re.compile(r"\w[./]|[./]\w")
 class Corpus:
     """Opens a corpus without reading it. Standard input and iterators can be read only once."""
 
-    def __init__(self, corpus: CorpusLike, config: ReadConfig, argument: str = "corpus") -> None:
-        self.config = config
+    def __init__(
+        self, corpus: CorpusLike, config: ReadConfig, argument: str = "corpus", name: str = ""
+    ) -> None:
+        self.config, self._name, self._flag = config, name, "text_column"
         self.sources: list[Source] = []
         self.can_reread = True
         self._argument = argument
-        self._objects: Any = corpus
+        self.objects: Any = corpus
         if isinstance(corpus, str | os.PathLike):
             self.sources = find_sources(corpus and checks.path(argument, corpus))
         else:
@@ -49,14 +52,14 @@ class Corpus:
                 paths = enumerate(itertools.chain(head, items))
                 self.sources = find_sources([checks.path(f"{argument}[{i}]", p) for i, p in paths])
             elif not _restarts(corpus):
-                self._objects, self.can_reread = itertools.chain(head, items), False
+                self.objects, self.can_reread = itertools.chain(head, items), False
         if self.sources:
             self.can_reread = self.is_repeatable
 
     @property
     def name(self) -> str:
         names = [source.name for source in self.sources]
-        return ", ".join(names[:3]) + ", …" * (len(names) > 3) or "the corpus"
+        return ", ".join(names[:3]) + ", …" * (len(names) > 3) or self._name or "the corpus"
 
     @property
     def files(self) -> list[str]:
@@ -77,11 +80,22 @@ class Corpus:
         for file in read_files(self.sources, self.config, verbatim=False):
             yield from file.parts if file.is_table else split_lines(file.parts, file.name)  # type: ignore[arg-type]
 
+    def with_column(self, column: str | None, flag: str) -> "Corpus":
+        """The same table, of which another column is read. `flag` is what errors call it."""
+        other, reading = copy.copy(self), ReadConfig(**self.config.values_of(ReadConfig))
+        other.config, other._flag = dataclasses.replace(reading, text_column=column), flag
+        return other
+
     def rows_with(self, **columns: str) -> Iterator[tuple[Document, ...]]:
         """Each of `rows`, with its cells in more columns. Each is named by the flag that asks."""
         if not self.can_reread:
             raise UsageError(f"--{min(columns)} needs a table that can be read again. Give a file.")
-        streams = [self.rows(), *(self._cells(flag, name) for flag, name in columns.items())]
+        own = (
+            self.rows()
+            if self._flag == "text_column"
+            else self._cells(self._flag, self.config.text_column)
+        )
+        streams = [own, *(self._cells(flag, name) for flag, name in columns.items())]
         for row in itertools.zip_longest(*streams, fillvalue=False):
             if False in row:
                 raise InputError(
@@ -89,17 +103,17 @@ class Corpus:
                 )
             yield row  # type: ignore[misc]
 
-    def _cells(self, flag: str, column: str) -> Iterator[Document]:
+    def _cells(self, flag: str, column: str | None) -> Iterator[Document]:
         reading = ReadConfig(**self.config.values_of(ReadConfig))
         config = dataclasses.replace(reading, text_column=column, aozora=False)
         try:
             if not self.sources:
-                if (cells := table_column(self._objects, self._argument, column)) is not None:
+                if (cells := table_column(self.objects, self._argument, column)) is not None:
                     yield from (cell_document(plain(cell), f"--{flag}") for cell in cells)
-                elif not isinstance(next(iter(self._objects), {}), Mapping):
+                elif not isinstance(next(iter(self.objects), {}), Mapping):
                     raise UsageError(f"--{flag} needs a table, or records with keys. Drop it.")
                 else:
-                    yield from documents_of(self._objects, self._argument, column)
+                    yield from documents_of(self.objects, self._argument, column)
             for file in read_files(self.sources, config, verbatim=False, reports=False):
                 if not file.is_table:
                     raise UsageError(
@@ -144,7 +158,7 @@ class Corpus:
         return digest.hexdigest()
 
     def _documents(self) -> Iterator[Document]:
-        documents = documents_of(self._objects, self._argument, self.config.text_column)
+        documents = documents_of(self.objects, self._argument, self.config.text_column)
         for number, document in enumerate(documents):
             if SURROGATE.search(as_text(document)):
                 raise InputError(f"{self._argument}[{number}] has a lone surrogate. Remove it.")

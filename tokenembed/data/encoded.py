@@ -43,6 +43,7 @@ class EncodedCorpus:
     fingerprint: str
     rules: int = RULES  # By which the text was split.
     holdout: float = 0.0  # The share of spans that training sees as line breaks.
+    labels: list[list[str]] | None = None  # Of each line.
 
     @property
     def ids_path(self) -> Path:
@@ -180,6 +181,7 @@ def save_index(corpus: EncodedCorpus) -> None:
         "rules": corpus.rules,
         "tokens": corpus.tokens,
         "counts": corpus.counts.tolist(),
+        "labels": corpus.labels,
     }
     (corpus.folder / _INDEX).write_bytes(json_bytes(index, indent=None))
     (corpus.folder / _CHECKSUMS).write_bytes(json_bytes(_checksums(corpus.folder)))

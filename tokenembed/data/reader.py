@@ -5,15 +5,15 @@ import functools
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from tokenembed.config import ReadConfig
 from tokenembed.data import aozora, archives
 from tokenembed.data.decoding import BinaryFileError, decode_blocks, split_lines
 from tokenembed.data.delimited import read_delimited
-from tokenembed.data.records import read_json_records, read_parquet
+from tokenembed.data.records import parquet_rows, read_json_records, read_parquet
 from tokenembed.data.sources import STANDARD_INPUT, Source
-from tokenembed.data.spreadsheets import read_workbook
+from tokenembed.data.spreadsheets import first_sheet_rows, read_workbook
 from tokenembed.data.tally import Tally
 from tokenembed.errors import InputError
 from tokenembed.files import content_suffix, open_bytes
@@ -57,6 +57,24 @@ def read_files(
         yield File(name, is_table, _counted(parts, source, tally))
     if reports:
         tally.report()
+
+
+def read_cells(
+    sources: Iterable[Source], config: ReadConfig
+) -> Iterator[tuple[str, Iterator[Any]]]:
+    """Each file's name and all of its columns: lines of text, or a sheet's rows of cells."""
+    for source, opener in _open_all(sources, tally := Tally()):
+        name, suffix = source.name, content_suffix(source.name)
+        if opener is None or suffix in (".json", ".jsonl", ".ndjson"):
+            raise InputError(f"{name} is no table of edges. Save it as .txt, .csv or .parquet.")
+        with opener() as stream:
+            if suffix == ".parquet":
+                yield name, parquet_rows(stream, name)
+            elif suffix in (".xlsx", ".xlsm"):
+                yield name, first_sheet_rows(stream, name)
+            else:
+                yield name, split_lines(decode_blocks(stream, name, config.encoding), name)
+    tally.report()
 
 
 def _open_all(

@@ -1,5 +1,6 @@
 """One field of JSON, JSON Lines or Parquet. A record without text comes out as None."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator
@@ -79,14 +80,28 @@ def _parsed(text: str, name: str, first_line: int) -> Any:
 
 
 def read_parquet(stream: IO[bytes], name: str, config: ReadConfig) -> Iterator[Document]:
-    arrow = import_extra("pyarrow", "parquet")
-    try:
-        file = import_extra("pyarrow.parquet", "parquet").ParquetFile(stream)
+    with _parquet_file(stream, name) as file:
         columns = file.schema_arrow.names
         column = columns[choose_column(name, columns, config.text_column)]
         place = f"{name}, column {column!r}"
         for batch in file.iter_batches(1024, columns=[column]):
             for value in batch.column(0).to_pylist():
                 yield cell_document(value, place)
+
+
+def parquet_rows(stream: IO[bytes], name: str) -> Iterator[list[str]]:
+    """The columns' names, then each row."""
+    with _parquet_file(stream, name) as file:
+        yield file.schema_arrow.names
+        for batch in file.iter_batches():
+            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+                yield ["" if cell is None else str(cell) for cell in row]
+
+
+@contextlib.contextmanager
+def _parquet_file(stream: IO[bytes], name: str) -> Iterator[Any]:
+    arrow = import_extra("pyarrow", "parquet")
+    try:
+        yield import_extra("pyarrow.parquet", "parquet").ParquetFile(stream)
     except (arrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name}: not a whole Parquet file ({error}). Fetch it again.") from None

@@ -1,5 +1,6 @@
 """One column of an Excel workbook. A record without text comes out as None."""
 
+import contextlib
 import itertools
 import warnings
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from tokenembed.data.delimited import note_header
 from tokenembed.data.headers import HEAD_ROWS, Layout, Row, find_layout
 from tokenembed.data.tally import Tally
 from tokenembed.errors import InputError, TokenembedError
+from tokenembed.reporting import logger
 from tokenembed.text.columns import MissingColumnError
 
 
@@ -17,12 +19,25 @@ def read_workbook(
     stream: IO[bytes], name: str, config: ReadConfig, tally: Tally
 ) -> Iterator[str | None]:
     """Every visible sheet that names the column. A column's number means the first sheet's."""
+    with _workbook(stream, name) as workbook:
+        yield from _sheet_cells(workbook, name, config, tally)
+
+
+def first_sheet_rows(stream: IO[bytes], name: str) -> Iterator[Row]:
+    with _workbook(stream, name) as workbook:
+        if len(workbook.worksheets) > 1:
+            logger.warning(f"{name}: only the first of its sheets is read.")
+        yield from _rows(workbook.worksheets[0])
+
+
+@contextlib.contextmanager
+def _workbook(stream: IO[bytes], name: str) -> Iterator[Any]:
     import openpyxl  # It takes long to import.
 
     try:
         with warnings.catch_warnings(action="ignore"):  # They concern styles.
             workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        yield from _sheet_cells(workbook, name, config, tally)
+        yield workbook
     except TokenembedError:
         raise
     except Exception as error:  # zipfile, the XML parser and openpyxl raise a dozen kinds.

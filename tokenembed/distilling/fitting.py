@@ -1,6 +1,7 @@
 """The table whose sums of rows come nearest to the teacher's vectors."""
 
 import numpy as np
+import regex
 from scipy import sparse
 
 from tokenembed.parallel import map_in_threads
@@ -8,12 +9,13 @@ from tokenembed.reporting import Advance
 from tokenembed.vectors.basics import inverse_norms, unit_vectors
 from tokenembed.vectors.weighting import frequency_weights
 
-# All of these were chosen on STS-B's development set.
+# Chosen on STS-B's development set, except the rule for kanji, which was chosen on JSTS.
 _RIDGE = 0.5
 _STEPS = 12
 _KEPT_MEAN = 0.3  # Of the teacher's mean, in units of its vectors' spread. None at all is worse.
 _EVENING = 0.2  # An axis is scaled by its variance to minus this power.
-_NUMBER_WEIGHT = 2  # People care more than teachers do whether two texts' numbers agree.
+_NUMBER_WEIGHT = 2
+_KANJI_OR_KATAKANA = regex.compile(r"[\p{Han}\p{Katakana}]")
 _RARE_SHARE = 3e-4
 _COLUMNS_AT_ONCE = 64  # Columns are independent, and so many of every row stay in the cache.
 _SENTENCES_FOR_AXES = 50_000
@@ -91,12 +93,20 @@ def conjugate_gradients(matrix: sparse.csr_array, wanted: np.ndarray, steps: int
     return solution
 
 
-def on_main_axes(
-    table: np.ndarray, bags: sparse.csr_array, is_number: np.ndarray, d_model: int
-) -> np.ndarray:
+def on_main_axes(table: np.ndarray, bags: sparse.csr_array, d_model: int) -> np.ndarray:
     """The table along the main axes of the texts' vectors, the most important first."""
     vectors = unit_vectors(bags[:: bags.shape[0] // _SENTENCES_FOR_AXES + 1] @ table)
     variances, axes = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     variances = (variances / (variances.mean() or 1)).clip(0.02)
     projection = (axes * variances**-_EVENING)[:, ::-1][:, :d_model].astype(np.float32)
-    return table @ projection * np.where(is_number, _NUMBER_WEIGHT, 1).astype(np.float32)[:, None]
+    return table @ projection
+
+
+def reweighted(table: np.ndarray, spellings: list[str]) -> np.ndarray:
+    """Two kinds of token matter more to people's ratings than a fit to a teacher makes them."""
+    lengths = np.linalg.norm(table, axis=1).clip(1e-6)
+    factors = np.where([text.isdecimal() for text in spellings], _NUMBER_WEIGHT, 1.0)
+    # A frequent kanji still has a meaning, so its row goes half way to the usual length.
+    is_japanese = [_KANJI_OR_KATAKANA.search(text) is not None for text in spellings]
+    factors *= np.where(is_japanese, np.sqrt(np.median(lengths) / lengths), 1)
+    return table * factors.astype(np.float32)[:, None]

@@ -123,8 +123,7 @@ def _distill(
     bags, shares = _bags(vectors, taught), vectors.counts / vectors.counts.sum()
     with progress("Fitting", "tables", 1) as advance:
         table = fitting.fit_table(bags, targets, alone, shares, advance)
-    is_number = np.array([text.isdecimal() for text in spelled])
-    vectors.matrix = fitting.on_main_axes(table, bags, is_number, d_model)
+    vectors.matrix = fitting.on_main_axes(fitting.reweighted(table, spelled), bags, d_model)
     facts = {"teacher": name, "teacher_tokens": budget, "texts": len(taught), "seed": config.seed}
     with without_notes():
         vectors.info[DISTILLED] = facts | _agreement(vectors.encode(held_out), expected)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import regex
 
 from tokenembed.formats.tokenizer_json import from_document
 from tokenembed.text import unigram, wordpiece
@@ -21,6 +22,10 @@ from tokenembed.text.wordpiece.tokenizer import WordPieceTokenizer
 UNKNOWN = "[UNK]"
 _ADDED_WORDS, _LEAST_WORD_COUNT = 12_000, 5
 _USUAL_SIZE = 32_000  # A multilingual vocabulary keeps the corpus's tokens, and others up to this.
+_JAPANESE_WORD = regex.compile(
+    r"(?<![\p{Katakana}ー])[\p{Katakana}ー]{2,12}+(?![\p{Katakana}ー])|(?<!\p{Han})\p{Han}{2,3}+(?!\p{Han})"
+)
+_UNKNOWN_SCORE, _WHOLE_BONUS = -20.0, 2.0
 _LEAST_SCRIPT_SHARE = 1e-3
 _COUNTED_SENTENCES = 200_000
 
@@ -90,7 +95,15 @@ def _unigram(scores: dict[str, float], sentences: Sequence[str]) -> Tokenizer:
     needed = {t for t, count in zip(usable, counts, strict=False) if count > 1 or len(t) == 1}
     others = sorted((t for t in usable if t not in needed), key=scores.__getitem__, reverse=True)
     needed.update(others[: max(_USUAL_SIZE - len(needed), 0)])
-    return of([token for token in usable if token in needed])
+    # A whole word must beat its pieces, so it gets a little more than their sum.
+    kept = {token: scores[token] for token in usable if token in needed}
+    runs = Counter(_JAPANESE_WORD.findall(unicodedata.normalize("NFKC", " ".join(sentences))))
+    frequent = (w for w, count in runs.most_common() if count >= _LEAST_WORD_COUNT)
+    added = list(itertools.islice((w for w in frequent if w not in needed), _ADDED_WORDS))
+    for word in added:
+        parts = unigram.encode_word(word, kept, _UNKNOWN_SCORE)
+        scores[word] = min(sum(kept.get(part, _UNKNOWN_SCORE) for part in parts) + _WHOLE_BONUS, 0)
+    return of([*kept, *added])
 
 
 def _script(character: str) -> str:

@@ -11,8 +11,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from tokenembed.data.encoded import MAX_TOKEN_LENGTH
+from tokenembed.data.labels import PREFIX
 from tokenembed.errors import InputError
 from tokenembed.files import open_bytes
+from tokenembed.formats import classifier_parts as parts
 from tokenembed.formats.escaping import escape_tokens, unescape_tokens
 from tokenembed.formats.stored import StoredVectors, from_foreign, require_shape
 from tokenembed.formats.subwords import Subwords
@@ -22,6 +24,7 @@ from tokenembed.text.ngrams import NgramScheme
 _MAGIC, _VERSION = 793712314, 12
 _SETTINGS = "<12id"
 _SKIPGRAM, _SUPERVISED, _NEGATIVE_SAMPLING = 2, 3, 2
+_LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}
 _BUCKETS_AT_ONCE = 1 << 14
 HEAD_BYTES = struct.calcsize(_SETTINGS)
 
@@ -68,8 +71,11 @@ def read_fasttext(path: Path, limit: int | None, encoding: str) -> StoredVectors
         words = [_read_entry(stream) for _ in range(entries)]
         if pruned >= 0 or (has_version and _unpack(stream, "?")[0]):
             raise InputError(f"{path}: a quantized fastText model. Give its .bin or .vec file.")
-        if settings.model == _SUPERVISED:
-            raise InputError(f"{path}: a supervised fastText classifier. Give its .vec file.")
+        labels, is_supervised = words[word_count:], settings.model == _SUPERVISED
+        if is_supervised and has_version and version == 11:
+            settings = settings._replace(max_n=0)  # As fastText reads that version.
+        if is_supervised and labels and word_count > 0:
+            words, entries = words[:word_count], word_count
         if word_count != entries or min(settings.buckets, settings.min_n, settings.max_n) < 0:
             raise EOFError("its settings disagree")
         inputs = _read_matrix(stream, path, entries + settings.buckets, settings.d_model)
@@ -78,6 +84,8 @@ def read_fasttext(path: Path, limit: int | None, encoding: str) -> StoredVectors
         outputs = inputs[:0]
         if is_like_ours and limit is None:
             outputs = _read_matrix(stream, path, entries, settings.d_model)
+        elif is_supervised and limit is None:
+            outputs = _read_matrix(stream, path, len(labels), settings.d_model)
 
     raw = [word for word, _ in words[:limit]]
     spelled = [word.decode(encoding, "replace") for word in raw]
@@ -88,11 +96,27 @@ def read_fasttext(path: Path, limit: int | None, encoding: str) -> StoredVectors
         scheme = NgramScheme(settings.min_n, settings.max_n, settings.buckets)
         subwords = Subwords(scheme, np.arange(scheme.buckets, dtype=np.int32), inputs[entries:])
         matrix /= 1 + subwords.add_rows(raw, matrix)
-    vectors = from_foreign(str(path), unescape_tokens(spelled, str(path)), matrix)
+    tokens = spelled if is_supervised else unescape_tokens(spelled, str(path))
+    vectors = from_foreign(str(path), tokens, matrix)
     vectors.subwords = subwords if encoding == "utf-8-sig" else None  # Queries are hashed as UTF-8.
     if len(vectors.tokens) == entries:
         vectors.counts = np.array([count for _, count in words], np.int64)
         vectors.other_arrays = {"context": outputs} if outputs.any() else {}
+    if is_supervised and len(outputs):
+        if encoding != "utf-8-sig" or settings.loss not in _LOSSES:
+            raise InputError(
+                f"{path}: only classifiers of UTF-8 text, with fastText's own losses, are read."
+            )
+        names = [name.decode(errors="replace").removeprefix(PREFIX) for name, _ in labels]
+        loss, counts = _LOSSES[settings.loss], [count for _, count in labels]
+        about = parts.About(
+            names, loss in ("ns", "ova"), max(settings.word_ngrams, 1), loss, counts
+        )
+        vectors.info = {parts.KEY: about._asdict()}
+        vectors.other_arrays = {
+            parts.LABEL_ROWS: np.pad(outputs, ((0, 0), (0, 1))),
+            parts.RUN_ROWS: inputs[:0] if subwords else inputs[entries:],  # Or they share buckets.
+        }
     return vectors
 
 

@@ -1,6 +1,5 @@
 """What a model folder or a vector file holds."""
 
-import numbers
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ from tokenembed.errors import InputError, UsageError
 from tokenembed.formats.subwords import Subwords
 from tokenembed.formats.token_list import TokenList
 from tokenembed.reporting import brief, counted, logger
+from tokenembed.text.documents import is_id
 from tokenembed.text.tokenizer import Tokenizer
 
 ROW_ARRAYS = ("context", "biases")  # Those of `other_arrays` that have a row for each token.
@@ -41,7 +41,7 @@ def checked_tokens(values: object) -> TokenList:
     tokens = TokenList(checks.many("tokens", values, "strings"))
     if not set(map(type, tokens)) <= {str}:
         for row, token in enumerate(tokens):
-            if not isinstance(token, str | numbers.Integral) or isinstance(token, bool):
+            if not (isinstance(token, str) or is_id(token)):
                 raise checks.wrong(f"tokens[{row}]", token, "a string or a whole number")
         tokens = TokenList(map(str, tokens))
     try:

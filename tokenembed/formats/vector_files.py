@@ -17,6 +17,7 @@ from tokenembed.data.decoding import BinaryFileError
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import COMPRESSED_SUFFIXES, PathLike, open_bytes, require_existing
 from tokenembed.formats import (
+    classifier_parts,
     encoder_shape,
     fasttext,
     hub,
@@ -31,6 +32,8 @@ from tokenembed.formats.stored import StoredVectors, require_finite
 from tokenembed.names import MODEL, UNFINISHED, VECTORS
 from tokenembed.reporting import counted, logger
 from tokenembed.writing import atomic_file, atomic_folder, current_file, warn_of_misleading_name
+
+_NEED_ARRAYS = (encoder_shape.KEY, classifier_parts.KEY)
 
 
 def read_vectors(
@@ -91,7 +94,7 @@ def _first_rows(model: StoredVectors, limit: int | None, name: PathLike) -> Stor
             matrix=model.matrix[:limit],
             counts=None if model.counts is None else model.counts[:limit],
             other_arrays={},
-            info={key: value for key, value in model.info.items() if key != encoder_shape.KEY},
+            info={key: value for key, value in model.info.items() if key not in _NEED_ARRAYS},
         )
     require_finite(str(name), model)
     return model
@@ -154,5 +157,7 @@ def export_vectors(vectors: StoredVectors, path: PathLike, format: str, overwrit
         )
     if vectors.subwords and format != "fasttext":
         logger.info(f"{format} has no room for n-grams, so unseen words will have no vectors.")
+    if classifier_parts.KEY in vectors.info:
+        logger.warning("Only the tokens' vectors are exported, so the file cannot predict labels.")
     EXPORTERS[format](vectors, path, overwrite)
     warn_of_misleading_name(path, f"{format} (see --format)", _SUFFIXES.get(format, ()))

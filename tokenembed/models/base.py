@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from tokenembed.analysis import held_out
 from tokenembed.config import MODELS, TrainConfig
 from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
 from tokenembed.errors import InputError, UsageError
+from tokenembed.habits import refuse_arguments
 from tokenembed.labelled import describe
 from tokenembed.models import rates
 from tokenembed.models.damping import Damping
@@ -45,6 +46,7 @@ class TrainingData:
     epochs: int
     seed: int
     corpus: EncodedCorpus
+    splits_words: bool = False  # Whether the tokens are subwords.
     optimizer: str  # sgd, adagrad, adam, or the label of the user's own.
     platform: str
     devices: int
@@ -179,11 +181,16 @@ class Model:
 
     name: ClassVar[str] = ""  # By which --model and stored vectors know a stock model.
     own_optimizer: ClassVar[str | None] = None  # The only stock optimizer that it trains with.
+    learns_from_labels: ClassVar[bool] = False  # Then `data.corpus.labels` has each line's.
     usual_holdout: ClassVar[float] = 0.0
     usual_old_rate: ClassVar[float | None] = None  # None if it cannot go on from other vectors.
     untrained_tables: ClassVar[tuple[str, ...]] = ()  # Those that only `after_round` writes.
     # Held-out scores compare only within one task.
     held_out_task: ClassVar[str] = "context prediction"
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        refuse_arguments(keywords, cls.__dataclass_fields__)
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for kind in type(self).__mro__:
@@ -279,9 +286,15 @@ class Model:
         """The tables to go on from, given those before and after a round. It is compiled."""
         return after
 
-    def epoch_metrics(self, data: TrainingData) -> Callable[[Arrays], dict[str, Any]] | None:
+    def epoch_metrics(
+        self, data: TrainingData, batches: Any
+    ) -> Callable[[Arrays], dict[str, Any]] | None:
         """A function of the tables that gives more metrics after each epoch."""
         return None
+
+    def has_converged(self, metrics: Sequence[dict[str, Any]]) -> bool:
+        """Whether to end after this epoch, given the records so far, with their `epoch_metrics`."""
+        return False
 
     def obstacle_to_fusing(self) -> str | None:
         """What keeps `fused_step` from running, or None."""

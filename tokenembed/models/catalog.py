@@ -19,7 +19,7 @@ from tokenembed.reporting import logger
 _MODEL_FLAGS = (
     "window", "negatives", "shared_negatives", "subsample", "noise_exponent", "context_weighting",
     "damping", "center", "init_scale", "step_tokens", "min_ngram", "max_ngram", "buckets", "x_max",
-    "layers", "heads", "context_length",
+    "word_ngrams",    "layers", "heads", "context_length",
 )  # fmt: skip
 
 

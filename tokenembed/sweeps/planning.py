@@ -22,6 +22,7 @@ from tokenembed.sweeps.trial import Trial, short_hash, trial_name
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.tokenizing.cache import encode_corpus
 from tokenembed.tokenizing.choosing import tokenizer_kind
+from tokenembed.tokenizing.structures import structure_of
 from tokenembed.training.choices import OWNED_BY, input_files, with_requirements
 from tokenembed.training.run import own_code
 from tokenembed.training.warm_start import (
@@ -125,7 +126,7 @@ def _choose_scoring(
     configs: list[TrainConfig], benchmarks: list[Benchmark], corpora: list[EncodedCorpus]
 ) -> tuple[list[TrainConfig], list[Benchmark]]:
     """The benchmarks; or none, and configurations that hold out some text."""
-    asks_for_held_out = configs[0].holdout and not configs[0].benchmarks
+    asks_for_held_out = (configs[0].holdout or configs[0].is_labelled) and not configs[0].benchmarks
     if benchmarks and not asks_for_held_out:
         logger.info(f"Scoring by the mean of: {', '.join(b.name for b in benchmarks)}.")
         return configs, benchmarks
@@ -140,7 +141,10 @@ def _choose_scoring(
             "Pass --benchmarks, or sweep each model alone."
         )
     holdout = configs[0].holdout or USUAL_HOLDOUT
-    held_out.context_task(dataclasses.replace(corpora[0], holdout=holdout))  # Refuses if too short.
+    if not configs[0].is_labelled:
+        held_out.context_task(
+            dataclasses.replace(corpora[0], holdout=holdout)
+        )  # Refuses if too short.
     logger.info(f"Scoring by held-out {tasks[0]}, so every trial trains with --holdout={holdout}.")
     return [dataclasses.replace(config, holdout=holdout) for config in configs], []
 
@@ -149,7 +153,7 @@ def _encoding_key(config: TrainConfig) -> str:
     settings = config.values_of(TokenizerConfig) | config.values_of(ReadConfig)
     if tokenizer_kind(config) not in SUBWORD_KINDS:
         del settings["vocab_size"]  # It only shortens the vocabulary, after encoding.
-    return repr([settings, config.init_from])
+    return repr([settings, config.init_from, structure_of(config)])
 
 
 def _covering(

@@ -29,7 +29,7 @@ from tokenembed.sweeps.summary import SweepResult, summarize
 from tokenembed.sweeps.trial import Outcome, Trial, run_trial, stored_outcome
 from tokenembed.text.splitters import RULES
 from tokenembed.text.tokenizer import Tokenizer
-from tokenembed.training.choices import with_arguments
+from tokenembed.training.choices import with_arguments, with_usual_values
 from tokenembed.training.run_folder import locked, require_same
 from tokenembed.vectors.embeddings import Embeddings
 from tokenembed.writing import require_vacant, write_file
@@ -165,7 +165,7 @@ def _configurations(
     if config.processes > 1:
         raise UsageError("A trial runs in one process. Drop --processes, and see --executor.")
     axes = parse_grid(grid, model_of(config))
-    configs = expand(axes, config, sweep_config.seeds)
+    configs = [(at, with_usual_values(own)) for at, own in expand(axes, config, sweep_config.seeds)]
     warn_of_unused([config for _, config in configs])
     warn_of_unread_flags([config for _, config in configs])
     return axes, configs

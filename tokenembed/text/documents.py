@@ -1,5 +1,6 @@
 """Texts as Python programs hold them (lists, columns, tables and records), as plain documents."""
 
+import datetime
 import itertools
 import numbers
 from collections import Counter
@@ -45,6 +46,15 @@ def as_text(document: Document) -> str:
     return " ".join(document) if isinstance(document, list) else document or ""
 
 
+def on_one_line(document: Document) -> str:
+    return as_text(document).replace("\r", " ").replace("\n", " ")
+
+
+def is_id(value: object) -> bool:
+    """A whole number, which as a token is its digits."""
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
 def is_missing(value: object) -> bool:
     """None, any NaN or NaT, a masked value, or pandas' NA."""
     if isinstance(value, numbers.Number | np.datetime64):
@@ -58,11 +68,11 @@ def cell_document(value: Any, place: str) -> Document:
         return value
     if is_missing(value):
         return None
-    if isinstance(value, numbers.Number | np.bool_):
+    if isinstance(value, numbers.Number | np.bool_ | datetime.date | np.datetime64):
         return str(value)
     if isinstance(value, list | tuple | np.ndarray) and np.iterable(value):
         tokens = [token for token in value if isinstance(token, str) or not is_missing(token)]
-        if all(isinstance(token, str) for token in tokens):
+        if all(isinstance(token, str) or is_id(token) for token in tokens):
             return list(map(str, tokens))
     raise InputError(f"{place}: found {brief(value)}, which is not text. Check --text_column.")
 
@@ -97,7 +107,8 @@ def table_column(values: Any, argument: str, wanted: str | None) -> Any:
             return np.asarray(values)[:, 0]
         names = values.dtype.names
     elif isinstance(values, Mapping):  # In a Counter of texts, the keys are the texts.
-        names = list(values) if any(map(_holds_text, values.values())) else None
+        has_columns = np.iterable(values.get(wanted)) or any(map(_holds_text, values.values()))
+        names = list(values) if has_columns else None
     else:
         names = getattr(values, "column_names", getattr(values, "columns", None))
     if not isinstance(names, Iterable) or isinstance(names, str):
@@ -152,9 +163,10 @@ def _token_list(item: Any, place: str, missing: Counter[str]) -> list[str]:
     if set(map(type, given)) <= {str}:
         return given
     tokens = [token for token in map(plain, given) if not is_missing(token)]
-    for wrong in (token for token in tokens if not isinstance(token, str)):
+    for wrong in (token for token in tokens if not (isinstance(token, str) or is_id(token))):
         raise InputError(
-            f"{place} holds {brief(wrong)}, of type {type(wrong).__name__}. Give tokens as strings."
+            f"{place} holds {brief(wrong)}, of type {type(wrong).__name__}. "
+            "Give tokens as strings or integers."
         )
     missing["token"] += len(given) - len(tokens)
     return list(map(str, tokens))

@@ -16,7 +16,7 @@ from tokenembed.text.library_tokenizer import LibraryTokenizer
 from tokenembed.text.piece_tokenizer import MAX_TOKENS
 from tokenembed.text.splitters import Span
 from tokenembed.text.subwords import Frame
-from tokenembed.text.tokenizer import flattened
+from tokenembed.text.tokenizer import flattened, lengths_from
 from tokenembed.text.vocabulary import Vocabulary
 
 _WORTH_COMPILING = 1 << 16  # Characters in one call. Once it is loaded, any call gains.
@@ -68,7 +68,7 @@ class HubTokenizer(LibraryTokenizer):
             return super()._encode_texts(texts)
         words, encoder = self._compiled
         ids, ends = encoder.encode(*words.scan(texts))
-        return ids, np.diff(ends, prepend=0)
+        return ids, lengths_from(ends)
 
     def _is_worth_compiling(self, texts: Sequence[str]) -> bool:
         is_long = "_compiled" in vars(self) or sum(map(len, texts)) >= _WORTH_COMPILING

@@ -15,7 +15,7 @@ from tokenembed.text.chunks import utf8
 from tokenembed.text.pretokenizer import Pretokenizer
 from tokenembed.text.splitters import Span, original_spans
 from tokenembed.text.subwords import Frame, SubwordTokenizer
-from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, flattened
+from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, NumberedChunk, flattened, lengths_from
 from tokenembed.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ class PieceTokenizer(SubwordTokenizer):
     def encode_compiled(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All the texts' IDs, and how many each text has."""
         ids, ends = self._encoder.encode(*self.pretokenizer.scan(texts))
-        return ids, np.diff(ends, prepend=0)
+        return ids, lengths_from(ends)
 
     def _encode_blocks(self, blocks: Iterable[str], threads: int | None) -> Iterator[np.ndarray]:
         chunks = self.pretokenizer.rechunk(blocks, by_lines=False)

@@ -1,6 +1,7 @@
 """Compiled splitting: finds the pieces of UTF-8 text that a pattern of `splitters` would match."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ class Pieces(NamedTuple):
 def padded(parts: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
     """The parts as one array for compiled code, and the place where each ends."""
     data = np.frombuffer(b"".join([*parts, bytes(PADDING)]), np.uint8)
-    return data, np.fromiter(map(len, parts), np.int64, len(parts)).cumsum()
+    return data, np.fromiter(itertools.accumulate(map(len, parts)), np.int64, len(parts))
 
 
 def as_pieces(parts: Sequence[bytes]) -> Pieces:

@@ -212,6 +212,13 @@ def _checked_id(token_id: Any, vocab_size: int) -> int:
     return int(array)
 
 
+def lengths_from(ends: np.ndarray) -> np.ndarray:
+    """As `np.diff(ends, prepend=0)`, which takes longer than a short text does to encode."""
+    lengths = ends.copy()
+    lengths[1:] -= ends[:-1]
+    return lengths
+
+
 def flattened(encoded: list[list[int]]) -> tuple[np.ndarray, np.ndarray]:
     ids = np.fromiter(itertools.chain.from_iterable(encoded), np.int32)
     return ids, np.fromiter(map(len, encoded), np.int64)

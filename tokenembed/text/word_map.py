@@ -40,16 +40,17 @@ class WordMap:
         is_whole = np.zeros(len(texts), np.bool_)
         while (unseen := _survey(data, limits, self._table, is_whole)) >= 0:
             with self._lock:
-                rest = data[unseen : limits[-1]].tobytes().decode()
-                for code_point in map(ord, set(rest)):
+                rest = data[unseen : limits[-1]].tobytes().decode().encode("utf-32-le")
+                codes = np.frombuffer(rest, "<u4")
+                for code_point in set(codes[self._table[codes, -1] == _UNSEEN].tolist()):
                     self._learn(code_point)
-        if is_whole.any():
+        if np.count_nonzero(is_whole):
             for i in np.flatnonzero(is_whole).tolist():
                 parts[i] = chunks.utf8(" ".join(self._split(texts[i])))
             data, limits = padded(parts)
         # No character grows by more than this, and pages that stay untouched cost nothing.
         words = np.empty(4 * len(data) + len(texts), np.uint8)
-        starts, ends = np.empty((2, len(words) // 2), np.int64)
+        starts, ends = np.empty(len(words) // 2, np.int64), np.empty(len(words) // 2, np.int64)
         size, count = _map(data, limits, self._table, is_whole, words, starts, ends)
         return Pieces(words[: size + PADDING], starts[:count], ends[:count]), limits
 

@@ -24,7 +24,7 @@ from tokenembed.text.splitters import RULES
 from tokenembed.text.sudachi_dictionary import dictionary_version
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.tokenizing.choosing import ready_tokenizer, tokenizer_kind
-from tokenembed.tokenizing.encoding import encode
+from tokenembed.tokenizing.structures import encode_any, structure_of
 from tokenembed.writing import atomic_folder, remove, remove_partials
 
 _CACHE_VERSION = 2  # Raise it when the same text and settings would be encoded differently.
@@ -47,7 +47,7 @@ def encode_corpus(
     digest = corpus.digest()
     if digest is None:
         folder = Path(tempfile.mkdtemp(dir=cache))
-        return _store(*encode(corpus, config, inherited, rules, folder), rules)
+        return _store(*encode_any(corpus, config, inherited, rules, folder), rules)
     settings = TokenizerConfig(**config.values_of(TokenizerConfig)).result_values()
     if inherited or tokenizer_kind(config) not in SUBWORD_KINDS:
         del settings["vocab_size"]  # It only shortens the vocabulary, after encoding.
@@ -56,7 +56,13 @@ def encode_corpus(
     for flag in ("stop_words", "user_dictionary"):
         if settings[flag] and not inherited:
             settings[flag] = hashlib.sha256(read_list_bytes(settings[flag])).hexdigest()
-    key = [_CACHE_VERSION, rules, digest, settings, inherited and to_document(inherited)]
+    key = [
+        _CACHE_VERSION,
+        rules,
+        digest,
+        settings | structure_of(config),
+        inherited and to_document(inherited),
+    ]
     folder = cache / hashlib.sha256(json_bytes(key, None)).hexdigest()[:32]
     with FileLock(folder.with_suffix(".lock")):
         if folder.exists():
@@ -69,7 +75,9 @@ def encode_corpus(
                 remove(folder)
         remove_partials(cache, folder.name)
         with atomic_folder(folder) as partial:
-            tokenizer, encoded = _store(*encode(corpus, config, inherited, rules, partial), rules)
+            tokenizer, encoded = _store(
+                *encode_any(corpus, config, inherited, rules, partial), rules
+            )
             if corpus.digest() != digest:
                 raise InputError(
                     f"{corpus.name} changed while it was read. Run again once it is complete."

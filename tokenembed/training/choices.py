@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from tokenembed import checks
-from tokenembed.config import SUBWORD_KINDS, TrainConfig
+from tokenembed.config import SUBWORD_KINDS, TokenizerConfig, TrainConfig
 from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError
 from tokenembed.files import split_paths
@@ -41,6 +41,22 @@ def require_fitting_tokenizer(config: TrainConfig) -> None:
             "--special_tokens, --unknown_token and --bpe_split are for learning subwords. "
             "Drop them, or pass --tokenizer=bpe."
         )
+
+
+def with_usual_values(config: TrainConfig) -> TrainConfig:
+    """The defaults that a graph or labels call for. What does not go with them is refused."""
+    if config.label_column and not config.is_labelled:
+        raise UsageError("--label_column is for --model=classifier. Pass both, or neither.")
+    if config.is_labelled and (config.graph or config.group_column):
+        raise UsageError("A classifier reads texts with labels. Drop --graph and --group_column.")
+    if config.unordered and "unordered" not in model_of(config).settings():
+        raise UsageError(f"--unordered is for skipgram, cbow and fasttext, not {config.model}.")
+    if config.graph:
+        flags = TokenizerConfig(**config.values_of(TokenizerConfig)).changed_values()
+        if flags and flags != {"tokenizer": "space"}:
+            raise UsageError(f"A graph's nodes are its tokens, as they are. Drop --{min(flags)}.")
+        return config.with_usual(epochs=1, min_count=1)
+    return config.with_usual(epochs=25, min_count=1) if config.is_labelled else config
 
 
 def input_files(corpus: Corpus, config: TrainConfig) -> list[str]:

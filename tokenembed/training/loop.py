@@ -74,7 +74,7 @@ def run_loop(
                 except BaseException:
                     save(reached)  # A fault in the caller's code must not cost the training.
                     raise
-                if is_last:
+                if is_last or (ends_epoch and model.has_converged(reached.metrics)):
                     break
                 if stops:
                     logger.info(f"Stopped after epoch {done // per_epoch}, as on_epoch asked.")

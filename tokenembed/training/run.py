@@ -24,6 +24,7 @@ from tokenembed.files import PathLike
 from tokenembed.fingerprints import fingerprint
 from tokenembed.formats import model_folder
 from tokenembed.formats.checkpoint import Checkpoint
+from tokenembed.habits import answers_habits
 from tokenembed.labelled import given
 from tokenembed.loading import as_embeddings
 from tokenembed.models.base import CONFIG_FIELDS, Arrays, Batches, Model, Stepper, TrainingData
@@ -51,6 +52,7 @@ _LIBRARIES = ("tokenembed", "numpy", "numba", "regex", "jax", "jaxlib", "flax", 
 OnEpoch = Callable[[int, Embeddings], object]
 
 
+@answers_habits(", in a TrainConfig")
 def train(
     corpus: CorpusLike,
     config: TrainConfig = TrainConfig(),
@@ -87,6 +89,7 @@ def train(
     output_dir = None if output_dir is None else checks.path("output_dir", output_dir)
     overwrite = checks.switch("overwrite", overwrite)
     on_epoch = None if on_epoch is None else checks.function("on_epoch", on_epoch)
+    config = choices.with_usual_values(config)
     choices.require_fitting_tokenizer(config)
     warn_of_unused([config])
     warn_of_unread_flags([config])
@@ -153,7 +156,7 @@ def train_encoded(
     threads, asked = config.threads or core_count(), asked_values(config)
     code_of_model = code_of_model or own_code(config)
     with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
-        data = _training_data(corpus, corpus_name, config, source, folder, pool, threads)
+        data = _training_data(corpus, corpus_name, tokenizer, config, source, folder, pool, threads)
         model = model_of(config).with_defaults(data)
         size = model.size(len(data.vocabulary))
         devices.require_memory(config, size.numbers, size.step_numbers)
@@ -193,7 +196,7 @@ def train_encoded(
             answer = on_epoch(reached.rounds_done // batches.rounds_per_epoch, vectors)
             return isinstance(answer, bool | np.bool_) and bool(answer)
 
-        score = _scorer(model.epoch_metrics(data), benchmarks, export)
+        score = _scorer(model.epoch_metrics(data, batches), benchmarks, export)
         end = run_loop(
             config, model, data, batches, stepper, start, folder, score, on_epoch and should_stop
         )
@@ -219,6 +222,7 @@ def own_code(config: TrainConfig) -> str | None:
 def _training_data(
     corpus: EncodedCorpus,
     corpus_name: str,
+    tokenizer: Tokenizer,
     config: TrainConfig,
     source: Embeddings | None,
     folder: RunFolder,
@@ -226,13 +230,15 @@ def _training_data(
     threads: int,
 ) -> TrainingData:
     vocabulary = corpus.vocabulary(corpus_name, config.min_count, config.vocab_size)
-    corpus.require_contexts(corpus_name, len(vocabulary))
+    if not config.is_labelled:
+        corpus.require_contexts(corpus_name, len(vocabulary))
     corpus = dataclasses.replace(corpus, holdout=config.holdout)
     return TrainingData(
         vocabulary=vocabulary,
         epochs=config.epochs,
         seed=config.seed,
         corpus=corpus,
+        splits_words=tokenizer.splits_words,
         optimizer=config.optimizer,
         platform=config.platform,
         devices=devices.device_count(config),

@@ -1,9 +1,11 @@
 """Static vectors to query: lookup, neighbours, similarity and analogy, in NumPy alone."""
 
 import dataclasses
+import functools
+import importlib
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeGuard, TypeVar, cast
 
 import numpy as np
 
@@ -14,8 +16,9 @@ from tokenembed.formats.model_folder import write_model
 from tokenembed.formats.stored import ROW_ARRAYS, StoredVectors, checked_tokens, require_finite
 from tokenembed.formats.token_list import TokenList
 from tokenembed.formats.vector_files import export_vectors, read_vectors
+from tokenembed.habits import answers_habits, missing_attribute
 from tokenembed.reporting import brief, counted, logger
-from tokenembed.text.documents import documents_of
+from tokenembed.text.documents import documents_of, is_id
 from tokenembed.text.splitters import normalize_token, split_spaces, split_words
 from tokenembed.text.tokenizer import Tokenizer, layers_of, without_caches
 from tokenembed.text.vocabulary import unknown_token_error
@@ -23,6 +26,7 @@ from tokenembed.vectors.basics import cosine, cosines_to, top_indices, unit_vect
 from tokenembed.vectors.search import best_rows
 from tokenembed.vectors.sums import is_sum, parse_sum
 
+Word = str | int
 Ranking = list[tuple[str, float]]
 Kind = TypeVar("Kind", bound="Embeddings")
 
@@ -59,6 +63,15 @@ class Embeddings(StoredVectors):
             value = checks.finite_array("matrix", value, (None, None))
         super().__setattr__(name, value)
 
+    if not TYPE_CHECKING:  # Else every mistyped name would pass for one of ours.
+
+        def __getattr__(self, name: str) -> Any:
+            if name in ("predict", "probabilities", "labels"):
+                raise AttributeError(
+                    f"Only a classifier has {name}. Train with model='classifier'."
+                )
+            raise missing_attribute(repr(type(self).__name__) + " object", name)
+
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
 
@@ -86,25 +99,29 @@ class Embeddings(StoredVectors):
         return iter(self.tokens)
 
     def __contains__(self, word: object) -> bool:
-        return isinstance(word, str) and self.row(word) is not None
+        return (isinstance(word, str) or is_id(word)) and self.row(word) is not None  # type: ignore[arg-type]
 
-    def __getitem__(self, word: str | Iterable[str]) -> np.ndarray:
+    def __getitem__(self, word: Word | Iterable[Word]) -> np.ndarray:
         """A token's vector, (d_model,). A word of several tokens gets their mean.
 
-        A list of words gives a matrix, (n, d_model).
+        A list of words gives a matrix, (n, d_model). A whole number names the token that is its
+        digits, here and in every query: it is never a row.
         """
-        if np.iterable(word) and not isinstance(word, str | bytes):
-            found = [self[checks.text("word", one)] for one in word]
+        if _is_list(word):
+            found = [self[self._word("word", one)] for one in word]
             return np.array(found, np.float32).reshape(-1, self.d_model)
-        word = cast(str, word)
-        if (row := self._index.rows.get(checks.text("word", word))) is not None:
+        word = self._word("word", word)
+        if (row := self._index.rows.get(word)) is not None:
             return self.matrix[row].copy()
         return self._query(word)[0]
 
-    def row(self, word: str) -> int | None:
+    def row(self, word: Word) -> int | None:
         """The row of a word that is one token. Of several spellings, it is the most frequent."""
         index = self._index
-        exact = index.rows.get(checks.text("word", word))
+        if is_id(word):
+            return index.rows.get(str(word))
+        word = checks.text("word", word)
+        exact = index.rows.get(word)
         if self.tokenizer is None:
             if exact is not None or self.subwords is not None:  # fastText composes another case.
                 return exact
@@ -120,19 +137,20 @@ class Embeddings(StoredVectors):
         rows = [index.rows.get(tokens[0]) for tokens in spellings if len(tokens) == 1]
         return min((row for row in (exact, *rows) if row is not None), default=None)
 
-    def neighbors(self, word: str, top_k: int = 10, *, top_words: int | None = None) -> Ranking:
+    @answers_habits()
+    def neighbors(self, word: Word, top_k: int = 10, *, top_words: int | None = None) -> Ranking:
         """The tokens with the highest cosines, less the word itself.
 
         With `top_words`, the answers come from only that many of the first rows.
         """
-        return self._nearest_to_sum([checks.text("word", word)], [], top_k, top_words)
+        return self._nearest_to_sum([self._word("word", word)], [], top_k, top_words)
 
     def neighbors_batch(
-        self, words: Iterable[str], top_k: int = 10, *, top_words: int | None = None
+        self, words: Iterable[Word], top_k: int = 10, *, top_words: int | None = None
     ) -> list[Ranking]:
         """What `neighbors` gives for each word, many times faster than a loop."""
         top_k, matrix = checks.whole_number("top_k", top_k, 1), self._first_rows(top_words)
-        queries = [self._query(word) for word in checks.strings("words", words)]
+        queries = [self._query(word) for word in self._words("words", words)]
         if not checks.is_finite(matrix):
             require_finite("matrix", self)
         units = unit_vectors([vector for vector, _ in queries]).reshape(-1, self.d_model)
@@ -148,11 +166,20 @@ class Embeddings(StoredVectors):
             for (_, own), (rows, scores) in zip(queries, found, strict=True)
         ]
 
-    def similarity(self, first: str, second: str) -> float:
-        """The cosine of two words' vectors."""
-        words = checks.text("first", first), checks.text("second", second)
-        return float(cosine(*(self._query(word)[0] for word in words)))
+    def similarity(self, first: Word | Sequence[Word], second: Word | Sequence[Word]) -> float:
+        """The cosine of two words' vectors. A list of words stands for their mean."""
+        sides = self._some("first", first), self._some("second", second)
+        return float(cosine(*(side.mean(0) for side in sides)))
 
+    def odd_one_out(self, words: Sequence[Word]) -> Word:
+        """The word that is furthest from the mean of them all."""
+        words = list(checks.many("words", words, "words"))
+        if len(words) < 3:
+            raise UsageError(f"words={brief(words)}: it takes three or more to have an odd one.")
+        units = unit_vectors(self._some("words", words))
+        return words[int((units @ units.mean(0)).argmin())]
+
+    @answers_habits()
     def analogy(
         self,
         positive: Sequence[str],
@@ -208,8 +235,7 @@ class Embeddings(StoredVectors):
         >>> Embeddings(["a", "b"], np.eye(2)).encode(["a b", "b"]).tolist()
         [[0.5, 0.5], [0.0, 1.0]]
         """
-        from tokenembed.vectors.pooling import encode  # That module builds on this one.
-
+        encode = _pooling().encode
         if isinstance(texts, str):
             return encode(self, [texts], pooling)[0]
         if not (isinstance(texts, list) and set(map(type, texts)) <= {str}):
@@ -263,10 +289,26 @@ class Embeddings(StoredVectors):
         tokens = min(self._spellings(word), key=len, default=[])
         return bool((self.look_up(tokens)[1] & (self.rows_of(tokens) < 0)).any())
 
+    def _word(self, argument: str, value: Any) -> str:
+        if is_id(value) and value not in self:  # Splitting would turn -5 into 5.
+            raise unknown_token_error(str(value), ())
+        return str(value) if is_id(value) else checks.text(argument, value)
+
+    def _words(self, argument: str, values: Any) -> list[str]:
+        listed = enumerate(checks.many(argument, values, "strings"))
+        return [self._word(f"{argument}[{i}]", value) for i, value in listed]
+
+    def _some(self, argument: str, words: Any) -> np.ndarray:
+        """The vectors of a word, or of a list of them."""
+        listed = self._words(argument, words) if _is_list(words) else [self._word(argument, words)]
+        if not listed:
+            raise UsageError(f"{argument}={brief(words)} has no word. Give at least one.")
+        return np.array([self._query(word)[0] for word in listed])
+
     def _terms(self, argument: str, words: Sequence[str]) -> tuple[list[str], list[str]]:
         """The words that are added and subtracted, where each string may be a sum."""
         added, subtracted = [], []
-        for word in [words] if isinstance(words, str) else checks.strings(argument, words):
+        for word in self._words(argument, words if _is_list(words) else [words]):
             is_one = word in self._index.rows or not is_sum(word)
             plus, minus = ([word], []) if is_one else parse_sum(word, self._index.rows)
             added += plus
@@ -349,6 +391,16 @@ class Embeddings(StoredVectors):
             stored.counts = None if "counts" in stale else self.counts
             stored.other_arrays = {n: a for n, a in self.other_arrays.items() if n not in stale}
         return stored
+
+
+@functools.cache
+def _pooling() -> Any:
+    """That module builds on this one. An import statement would cost a tenth of a short call."""
+    return importlib.import_module("tokenembed.vectors.pooling")
+
+
+def _is_list(value: object) -> TypeGuard[Iterable[Any]]:
+    return np.iterable(value) and not isinstance(value, str | bytes | bytearray)
 
 
 def _drops(tokenizer: Tokenizer, word: str) -> bool:

@@ -1,9 +1,12 @@
 """One vector for each text, and the lines nearest to a query."""
 
+import functools
 import heapq
+import importlib
 import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +25,11 @@ from tokenembed.text.documents import Document, as_text
 from tokenembed.vectors import weighting
 from tokenembed.vectors.basics import cosine, unit_vectors
 from tokenembed.vectors.embeddings import Embeddings
-from tokenembed.vectors.text_rows import report, text_rows
+from tokenembed.vectors.text_rows import Tally, kept, report, text_rows
 
 POOLINGS = ("mean", "normalized", "frequency", "whitened", "own")
-_PLAIN_ROWS = 1 << 12  # Fewer are summed sooner than compiled code is called.
+_SUMMING = "tokenembed.vectors.summing"
+_PLAIN_ROWS = 1 << 12  # Fewer are summed sooner than that module is loaded.
 
 
 def token_weights(vectors: Embeddings, pooling: str) -> np.ndarray:
@@ -48,6 +52,29 @@ def weighted_means(
             total += weights[part] @ table.take(rows[part], 0)
         divisor = (total @ total) ** 0.5 if normalizes else weights[start:end].sum(dtype=float)
         mean[:] = total / (divisor or 1)
+
+
+def summed_rows(table: np.ndarray, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Each text's sum, in which a row of -1 is left out."""
+    rows, lengths = kept(rows.astype(np.int32), lengths, rows >= 0)
+    means = np.empty((len(lengths), table.shape[1]), np.float32)
+    _quickest(table, rows)(table, rows, np.ones(len(rows), np.float32), lengths, False, means)
+    return np.multiply(means, lengths[:, None].astype(np.float32), out=means)
+
+
+def _quickest(table: np.ndarray, rows: np.ndarray) -> Callable[..., None]:
+    if (
+        (len(rows) > _PLAIN_ROWS or _SUMMING in sys.modules)
+        and table.flags.c_contiguous
+        and can_compile()
+    ):
+        return _compiled_means()
+    return weighted_means
+
+
+@functools.cache
+def _compiled_means() -> Callable[..., None]:
+    return importlib.import_module(_SUMMING).weighted_means  # Numba takes long to import.
 
 
 def pool_lines(
@@ -103,7 +130,7 @@ def pool_batches(
         yield from vectors.sentence_batches(documents, as_its_library=pooling == "own")
         return
     pooler = _Pooler(vectors, pooling)
-    yield from map_in_threads(pooler.new_means, _batches(documents, pooler.batch_length))
+    yield from map_in_threads(pooler.new_means, batches_of(documents, pooler.batch_length))
     pooler.report()
 
 
@@ -135,7 +162,8 @@ class _Pooler:
             )
         if pooling in (None, "own"):
             pooling = checks.choice(POOLING, vectors.info.get(POOLING, "mean"), POOLINGS[:-1])
-        self._vectors, self._tallies = vectors, list[Counter[str]]()
+        self._vectors = vectors
+        self._tallies: list[Tally] = []
         self._normalizes = pooling == "normalized" or (
             pooling != "whitened" and bool(vectors.info.get(model2vec.KEY, {}).get("normalize"))
         )
@@ -155,32 +183,33 @@ class _Pooler:
         return means
 
     def fill(self, documents: Sequence[Document], means: np.ndarray) -> None:
-        self._tallies.append(tally := Counter[str]())
+        tally: Tally = defaultdict(int)
+        self._tallies.append(tally)
         table, rows, lengths, origins = text_rows(self._vectors, documents, tally)
         if self._weights is None:
             weights = np.ones(len(rows), np.float32)
         else:  # A composed token's origin is -1, which takes the last weight.
             weights = self._weights[rows if origins is None else origins[rows]]
-        if len(rows) > _PLAIN_ROWS and table.flags.c_contiguous and can_compile():
-            from tokenembed.vectors import summing  # Numba takes long to import.
-
-            summing.weighted_means(table, rows, weights, lengths, self._normalizes, means)
-        else:
-            weighted_means(table, rows, weights, lengths, self._normalizes, means)
+        _quickest(table, rows)(table, rows, weights, lengths, self._normalizes, means)
         if self._whitening is not None:
             means[:] = unit_vectors(self._whitening.apply(means))
 
     def report(self) -> None:
         tallies = self._tallies
-        report(self._vectors, tallies[0] if len(tallies) == 1 else sum(tallies, Counter()))
+        report(
+            self._vectors,
+            tallies[0] if len(tallies) == 1 else sum(map(Counter, tallies), Counter()),
+        )
 
 
-def _batches(documents: Iterable[Document], length: int) -> Iterator[list[Document]]:
+def batches_of(
+    documents: Iterable[Document], length: int, most: int = 1 << 14
+) -> Iterator[list[Document]]:
     batch, size = [], 0
     for document in documents:
         batch.append(document)
-        size += len(document or "") + 16  # So that empty ones also fill a batch.
-        if size >= length:
+        size += len(document or "")
+        if size >= length or len(batch) == most:
             yield batch
             batch, size = [], 0
     if batch:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tokenembed import checks
 from tokenembed.errors import UsageError
-from tokenembed.formats import encoder_shape, model2vec, precision
+from tokenembed.formats import classifier_parts, encoder_shape, model2vec, precision
 from tokenembed.formats.stored import DISTILLED, POOLING
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.text.unigram.tokenizer import UnigramTokenizer
@@ -38,8 +38,10 @@ def shrink(
     """
     checks.instance("vectors", vectors, Embeddings)
     checks.choice("dtype", dtype, precision.DTYPES)
-    if encoder_shape.KEY in vectors.info or "labels" in vectors.info:
-        raise UsageError("shrink is for static vectors, but this model has layers. Try distill.")
+    if encoder_shape.KEY in vectors.info or classifier_parts.KEY in vectors.info:
+        raise UsageError(
+            "shrink is for static vectors, and would drop this model's layers or labels."
+        )
     if d_model is not None and checks.whole_number("d_model", d_model, 1) > vectors.d_model:
         raise UsageError(f"--d_model={d_model} is above the model's {vectors.d_model}. Lower it.")
     limit = None if limit is None else checks.whole_number("limit", limit, 1)

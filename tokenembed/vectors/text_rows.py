@@ -19,7 +19,7 @@ from tokenembed.text.tokenizer import LINE_BREAK_TOKEN, Tokenizer, number_tokens
 if TYPE_CHECKING:
     from tokenembed.vectors.embeddings import Embeddings
 
-Tally = Counter[str]
+Tally = dict[str, int]  # It gives 0 for what it lacks.
 _SHORT = 1 << 16  # Characters in a batch whose texts are split one by one.
 
 
@@ -49,11 +49,23 @@ def text_rows(vectors: "Embeddings", documents: Sequence[Document], tally: Tally
         tally["characters"] += int(np.fromiter(map(len, tokens), int).take(numbers).sum())
         tally["with rows"] += int((origins >= 0).any())
     tally["seen"] += len(rows)
-    if len(rows) and rows.min() < 0:
+    if len(rows) and rows[rows.argmin()] < 0:
         tally["unknown"] += int((rows < 0).sum())
-        rows, lengths = _kept(rows, lengths, rows >= 0)
+        rows, lengths = kept(rows, lengths, rows >= 0)
     tally["empty"] += len(lengths) - int(np.count_nonzero(lengths))
     return TextRows(table, rows, lengths, origins)
+
+
+def numbered_tokens(
+    vectors: "Embeddings", documents: Sequence[Document]
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """Distinct tokens, the number among those of each token in turn, and each text's count."""
+    tokenizer = vectors.tokenizer
+    if tokenizer is None or not tokenizer.splits_words:
+        return _numbered_words(vectors, documents)
+    ids, lengths = _subword_ids(vectors, tokenizer, _texts(documents), Counter[str]())
+    distinct, numbers = np.unique(ids, return_inverse=True)
+    return tokenizer.known_tokens.decode(distinct), numbers, lengths
 
 
 def report(vectors: "Embeddings", tally: Tally) -> None:
@@ -76,7 +88,7 @@ def _texts(documents: Sequence[Any]) -> Sequence[str]:
     return documents if set(map(type, documents)) <= {str} else list(map(as_text, documents))
 
 
-def _kept(
+def kept(
     values: np.ndarray, lengths: np.ndarray, is_kept: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     owners = lengths.cumsum().searchsorted(np.flatnonzero(~is_kept), "right")
@@ -120,7 +132,7 @@ def _subword_ids(
     if most and len(ids) > most and lengths.max() > most:
         is_cut |= lengths > most
         places = np.arange(len(ids)) - np.repeat(lengths.cumsum() - lengths, lengths)
-        ids, lengths = _kept(ids, lengths, places < most)
+        ids, lengths = kept(ids, lengths, places < most)
     tally["cut"] += int(np.count_nonzero(is_cut))
     return ids, lengths
 
@@ -128,7 +140,6 @@ def _subword_ids(
 def _numbered_words(
     vectors: "Embeddings", documents: Sequence[Any]
 ) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Distinct tokens, the number among those of each token in turn, and each text's count."""
     if list in set(map(type, documents)) or sum(map(len, _texts(documents))) < _SHORT:
         return _numbered([_tokens(vectors, document) for document in documents])
     texts = _texts(documents)

@@ -128,7 +128,9 @@ class Encoder(Model):
             info={KEY: shape._asdict()},
         )
 
-    def epoch_metrics(self, data: TrainingData) -> Callable[[Arrays], dict[str, Any]] | None:
+    def epoch_metrics(
+        self, data: TrainingData, batches: Any
+    ) -> Callable[[Arrays], dict[str, Any]] | None:
         """The held-out loss under the whole softmax, which training only samples."""
         size, shape = len(data.vocabulary), self._shape(data)
         windows = held_out_windows(data.corpus, size, self.name, self.context_length)

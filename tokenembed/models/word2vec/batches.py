@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tokenembed.data import sampling
+from tokenembed.data.baskets import shuffled
 from tokenembed.data.blocks import BlockShape
 from tokenembed.data.rounds import SEGMENT_LENGTH, Round, Rounds
 from tokenembed.data.sampling import BLOCK_LENGTH, SamplingTables
@@ -59,7 +60,7 @@ def block_batches(
         return sample_blocks(read, constants["sampling"], shape)
 
     return BlockBatches(
-        read=rounds.read,
+        read=(lambda number: shuffled(rounds.read(number))) if model.unordered else rounds.read,
         rounds_per_epoch=rounds.per_epoch,
         steps=steps,
         to_examples=to_examples,

@@ -46,6 +46,7 @@ class Word2Vec(Model):
     center: bool = OPEN
     init_scale: float = OPEN
     step_tokens: int = OPEN
+    unordered: bool = OPEN
 
     usual_old_rate: ClassVar[float | None] = rates.OLD_ROWS
     rate_factor: ClassVar[float] = 1

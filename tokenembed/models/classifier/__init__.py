@@ -1,0 +1,1 @@
+"""A table learned from labels."""

@@ -1,0 +1,266 @@
+"""A classifier as a value: a text is the sum of its features' rows, and each label has a row."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from tokenembed.data.encoded import USUAL_HOLDOUT, EncodedCorpus
+from tokenembed.formats import classifier_parts as stored
+from tokenembed.formats.subwords import Subwords
+from tokenembed.models.base import OPEN, Arrays, Batches, Model, Size, Stepper, TrainingData
+from tokenembed.models.classifier.features import Features, make_features
+from tokenembed.models.damping import Damping
+from tokenembed.models.objective import Objective, Rows
+from tokenembed.models.tables import typical_norm
+from tokenembed.text.ngrams import NgramScheme
+from tokenembed.vectors.embeddings import Embeddings
+
+# Tuned on Banking77, Japanese reviews and cooking questions. Of each pair, the second is for
+# given vectors: they know much already, so the labels' rows do more of the learning.
+_RATES, _LABEL_GAINS = (1.5, 0.2), (0.007, 0.3)
+_GIVEN_NORM, _GIVEN_GAIN = 6, 0.5
+_CURVATURE = 0.25
+_DROPOUT = 0.07
+_PATIENCE = 3  # Epochs.
+_STEP_TEXTS = 32
+_TEXTS_PER_ROUND = 16_384
+_LEAST_HELD_OUT, _MOST_HELD_OUT = 20, 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextBatches(Batches):
+    features: Features
+    sparse_round: Callable[[int], tuple[sparse.csr_array, sparse.csr_array]]  # Features, labels.
+    paces: Callable[[int], np.ndarray]  # Each step's weight in a round.
+    step_texts: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classifier(Model):
+    """After Joulin et al. (2017), "Bag of Tricks for Efficient Text Classification".
+
+    With one label a text, the loss is a softmax's. With several, each label is a yes or a no.
+    """
+
+    min_ngram: int = OPEN
+    max_ngram: int = OPEN
+    buckets: int = OPEN
+    word_ngrams: int = OPEN
+
+    name: ClassVar[str] = "classifier"
+    learns_from_labels: ClassVar[bool] = True
+    usual_holdout: ClassVar[float] = USUAL_HOLDOUT
+    usual_old_rate: ClassVar[float | None] = 1.0
+    held_out_task: ClassVar[str] = "predicting labels"
+
+    def with_defaults(self, data: TrainingData) -> Self:
+        model = (
+            self.filled(learning_rate=_RATES[bool(data.warm)]) if data.optimizer == "sgd" else self
+        )
+        return Model.with_defaults(model, data)
+
+    def batches(self, data: TrainingData) -> TextBatches:
+        features = make_features(
+            data.corpus, len(data.vocabulary), self._scheme(data), self.word_ngrams, self.buckets
+        )
+        trained, _ = _split(data.corpus)
+        rounds, size = math.ceil(len(trained) / _TEXTS_PER_ROUND), data.for_each_device(_STEP_TEXTS)
+        steps = math.ceil(math.ceil(len(trained) / rounds) / size)
+
+        @functools.lru_cache(2)
+        def epoch(number: int) -> list[np.ndarray]:
+            order = np.random.default_rng([data.seed, 0, number]).permutation(trained)
+            return np.array_split(order, rounds)
+
+        def sparse_round(number: int) -> tuple[sparse.csr_array, sparse.csr_array]:
+            texts = epoch(number // rounds)[number % rounds]
+            generator = np.random.default_rng([data.seed, 1, number])
+            return features.of(texts, lambda part: _thinned(part, generator)), features.targets[
+                texts
+            ]
+
+        def paces(number: int) -> np.ndarray:
+            """They fall to 0 in each epoch, so that the tables are at rest when the run stops."""
+            done = (number % rounds + np.arange(steps, dtype=np.float32) / steps) / rounds
+            return 1 - done
+
+        def read(number: int) -> Arrays:
+            arrays = _padded(*sparse_round(number), steps, size, data.devices)
+            return arrays | {"pace": paces(number)[:, None].repeat(data.devices, 1)}
+
+        return TextBatches(
+            read=read,
+            rounds_per_epoch=rounds,
+            steps=steps,
+            damping=_damping(features, trained, size, data),
+            features=features,
+            sparse_round=sparse_round,
+            paces=paces,
+            step_texts=size,
+        )
+
+    def tables(self, data: TrainingData, batches: TextBatches) -> Arrays:
+        """A label's last number is its bias, which starts at the label's share of the texts."""
+        features = batches.features
+        table = np.zeros((features.size, self.d_model), np.float32)
+        if warm := data.warm:
+            table[: len(warm.vectors)] = warm.vectors * _scale(data)
+        shares = (features.targets.sum(0) + 0.5) / (features.targets.shape[0] + 1)
+        biases = np.log(shares / (1 - shares) if features.has_several_labels else shares)
+        rows = data.random_table(len(biases), self.d_model, math.sqrt(3 / self.d_model))
+        return {"input": table, "output": np.column_stack([rows, biases])}
+
+    def objective(self, data: TrainingData) -> Objective:
+        """An example is a device's share of a step, so that short texts need no padding."""
+        import jax
+        import optax
+
+        has_several = any(len(own) > 1 for own in data.corpus.labels or ())
+
+        def ids(texts: Any) -> dict[str, Any]:
+            return {"input": texts["rows"], "output": jax.numpy.arange(texts["targets"].shape[1])}
+
+        def loss(rows: Rows, texts: Any) -> tuple[Any, Any]:
+            targets, terms = texts["targets"], rows["input"] * texts["weights"][:, None]
+            vectors = jax.ops.segment_sum(terms, texts["owners"], len(targets))
+            scores = vectors @ rows["output"][:, :-1].T + rows["output"][:, -1]
+            if has_several:
+                losses = optax.sigmoid_binary_cross_entropy(scores, targets).sum(1)
+            else:
+                losses = optax.softmax_cross_entropy(scores, targets)
+            weights = texts["pace"] * targets.max(1)  # Padding has no label.
+            return losses @ weights, weights.sum()
+
+        return Objective(ids, loss)
+
+    def obstacle_to_fusing(self) -> str | None:
+        return None if type(self) is Classifier else super().obstacle_to_fusing()
+
+    def fused_step(
+        self, data: TrainingData, batches: TextBatches, rate_at: Callable[[np.ndarray], Any]
+    ) -> Stepper:
+        from tokenembed.models.classifier.stepper import ClassifierStepper
+
+        return ClassifierStepper(batches, rate_at)
+
+    def epoch_metrics(
+        self, data: TrainingData, batches: TextBatches
+    ) -> Callable[[Arrays], dict[str, Any]] | None:
+        if not len(held_out := _split(data.corpus)[1]):
+            return None
+        bags, targets = batches.features.of(held_out), batches.features.targets[held_out].toarray()
+
+        def measure(tables: Arrays) -> dict[str, Any]:
+            scores = bags @ tables["input"] @ tables["output"][:, :-1].T + tables["output"][:, -1]
+            chances = stored.chances(scores, batches.features.has_several_labels)
+            return {
+                "held_out_accuracy": float(
+                    targets[np.arange(len(scores)), scores.argmax(1)].mean()
+                ),
+                "held_out_error": float(((chances - targets) ** 2).sum(1).mean()),
+            }
+
+        return measure
+
+    def has_converged(self, metrics: Sequence[dict[str, Any]]) -> bool:
+        """The squared error of the probabilities is steadier than accuracy, and forgives more
+        than the loss does."""
+        errors = [record["held_out_error"] for record in metrics if "held_out_error" in record]
+        return bool(errors) and len(errors) - 1 - int(np.argmin(errors)) >= _PATIENCE
+
+    def held_out_score(self, corpus: EncodedCorpus, vectors: Embeddings) -> tuple[float, float]:
+        return vectors.metrics[-1].get("held_out_accuracy", 0.0), 1.0
+
+    def export(self, data: TrainingData, batches: TextBatches, tables: Arrays) -> Embeddings:
+        """A token's vector includes its character n-grams. An unseen one is made of those alone."""
+        features, size, scale = batches.features, len(data.vocabulary), _scale(data)
+        parts, runs = np.split(tables["input"] / np.float32(scale), [features.parts.shape[1]])
+        arrays = {
+            stored.LABEL_ROWS: tables["output"] * np.append([scale] * self.d_model, 1).astype("f4"),
+            stored.RUN_KEYS: features.run_keys.view(np.int64),
+            stored.RUN_ROWS: runs,
+        }
+        about = stored.About(features.labels, features.has_several_labels, self.word_ngrams)
+        vectors = Embeddings(list(data.vocabulary.tokens), features.parts[:size] @ parts)
+        vectors.other_arrays, vectors.info = arrays, {stored.KEY: about._asdict()}
+        if len(features.buckets):
+            vectors.subwords = Subwords(self._scheme(data), features.buckets, parts[size:])
+        return vectors
+
+    def size(self, vocab_size: int) -> Size:
+        """A token brings about ten more rows, for n-grams."""
+        return Size(vocab_size * self.d_model, 10 * vocab_size * self.d_model, cost=self.d_model)
+
+    def _scheme(self, data: TrainingData) -> NgramScheme:
+        """Subwords need no n-grams, and vectors that are given know their words already."""
+        is_wanted = not (data.warm or data.splits_words)
+        return NgramScheme(self.min_ngram, self.max_ngram, self.buckets * is_wanted)
+
+
+def _split(corpus: EncodedCorpus) -> tuple[np.ndarray, np.ndarray]:
+    """The texts to train on, and the held-out ones. No label loses its first text."""
+    assert corpus.labels is not None
+    order = np.random.default_rng(0).permutation(len(corpus.labels))
+    firsts = {label: text for text in order[::-1].tolist() for label in corpus.labels[text]}
+    spare = order[~np.isin(order, list(firsts.values()))]
+    held_out = spare[: min(round(corpus.holdout * len(order)), _MOST_HELD_OUT)]
+    held_out = held_out if len(held_out) >= _LEAST_HELD_OUT else held_out[:0]
+    return np.setdiff1d(order, held_out), held_out
+
+
+def _scale(data: TrainingData) -> float:
+    return _GIVEN_NORM / typical_norm(data.warm.vectors) if data.warm else 1.0
+
+
+def _damping(
+    features: Features, trained: np.ndarray, step_texts: int, data: TrainingData
+) -> dict[str, Damping]:
+    """A frequent feature takes shorter steps, as it would under Adagrad."""
+    of_tokens, of_runs = ((m[trained] ** 2).sum(0) for m in (features.tokens, features.runs))
+    squares = np.append(of_tokens @ features.parts**2, of_runs)
+    gain = (1 + squares) ** -0.5
+    if data.warm:
+        gain[: len(data.vocabulary)] *= data.warm.rate_factor * _GIVEN_GAIN
+    mass = _CURVATURE * gain * squares * step_texts / len(trained)
+    shares = features.targets.sum(0) / features.targets.shape[0]
+    out = np.full(len(shares), _LABEL_GAINS[bool(data.warm)])
+    return {
+        "input": Damping(gain.astype(np.float32), mass.astype(np.float32)),
+        "output": Damping(out.astype(np.float32), (out * step_texts * shares).astype(np.float32)),
+    }
+
+
+def _thinned(bags: sparse.csr_array, generator: np.random.Generator) -> sparse.csr_array:
+    """Dropout, so that no text is learned by one of its words alone."""
+    bags.data *= (generator.random(bags.nnz, np.float32) >= _DROPOUT) / np.float32(1 - _DROPOUT)
+    bags.eliminate_zeros()
+    return bags
+
+
+def _padded(
+    bags: sparse.csr_array, labels: sparse.csr_array, steps: int, size: int, devices: int
+) -> Arrays:
+    """A round as arrays of (steps, devices, …). Few lengths occur, since each is compiled anew."""
+    targets, share = labels.toarray(), size // devices
+    owners = np.repeat(np.arange(len(targets)), np.diff(bags.indptr))
+    examples = owners // share
+    places = np.arange(bags.nnz) - bags.indptr[examples * share]
+    shape = steps * devices, 1 << int(places.max(initial=0)).bit_length()
+    arrays = {
+        "targets": np.pad(targets, ((0, steps * size - len(targets)), (0, 0))).reshape(
+            shape[0], share, -1
+        )
+    }
+    for name, values in {
+        "rows": bags.indices,
+        "weights": bags.data,
+        "owners": owners % share,
+    }.items():
+        arrays[name] = np.zeros(shape, np.float32 if name == "weights" else np.int32)
+        arrays[name][examples, places] = values
+    return {name: array.reshape(steps, devices, *array.shape[1:]) for name, array in arrays.items()}

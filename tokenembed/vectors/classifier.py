@@ -1,0 +1,92 @@
+"""A model that was trained on labels, and gives them to new texts. It needs no JAX."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from tokenembed.errors import InputError
+from tokenembed.formats import classifier_parts as parts
+from tokenembed.parallel import map_in_threads
+from tokenembed.reporting import counted, logger
+from tokenembed.text.chunks import CHUNK_LENGTH
+from tokenembed.text.documents import Document, documents_of, on_one_line
+from tokenembed.text.ngrams import ngram_buckets
+from tokenembed.text.word_ngrams import find_keys, token_hashes, word_ngrams
+from tokenembed.vectors import fasttext_labels
+from tokenembed.vectors.embeddings import Embeddings
+from tokenembed.vectors.pooling import batches_of, summed_rows
+from tokenembed.vectors.text_rows import numbered_tokens
+
+_SCORES_AT_ONCE = 1 << 23
+
+
+class ClassifierEmbeddings(Embeddings):
+    """What `--model=classifier` trains, and fastText's supervised `.bin` holds."""
+
+    def __repr__(self) -> str:
+        return (
+            f"ClassifierEmbeddings({counted(len(self.labels), 'label')}, {len(self):,} tokens, "
+            f"d_model={self.d_model})"
+        )
+
+    @property
+    def labels(self) -> list[str]:
+        """The most frequent first. fastText's come without `__label__`."""
+        return list(self.about.labels)
+
+    def predict(self, texts: Iterable[str]) -> list[str]:
+        """The best label for each text. One string alone gives one label."""
+        if isinstance(texts, str):
+            return self.predict([texts])[0]  # type: ignore[return-value]
+        labels, batches = self.about.labels, self.probability_batches(documents_of(texts, "texts"))
+        return [labels[best] for batch in batches for best in batch.argmax(1).tolist()]
+
+    def probabilities(self, texts: Iterable[str]) -> np.ndarray:
+        """(n, labels). A row sums to 1, unless texts had several labels in training."""
+        if isinstance(texts, str):
+            return self.probabilities([texts])[0]
+        none = np.empty((0, len(self.about.labels)), np.float32)
+        return np.vstack([none, *self.probability_batches(documents_of(texts, "texts"))])
+
+    def probability_batches(self, documents: Iterable[Document]) -> Iterator[np.ndarray]:
+        blind, most = 0, max(_SCORES_AT_ONCE // len(self.about.labels), 1)
+        for chances, more in map_in_threads(self._judge, batches_of(documents, CHUNK_LENGTH, most)):
+            blind += more
+            yield chances
+        if blind:
+            logger.warning(
+                f"{counted(blind, 'text')} had no known token, so the label there is only a guess."
+            )
+
+    @functools.cached_property
+    def about(self) -> parts.About:
+        try:
+            about = parts.About(**self.info[parts.KEY])
+            if self.other_arrays[parts.LABEL_ROWS].shape != (len(about.labels), self.d_model + 1):
+                raise TypeError("its labels do not fit its table")
+        except (TypeError, KeyError) as error:
+            raise InputError(f"The classifier is damaged ({error}). Restore it.") from None
+        return about
+
+    def _judge(self, documents: Sequence[Document]) -> tuple[np.ndarray, int]:
+        """The probabilities, and how many texts had nothing to go by."""
+        if self.about.fasttext_loss:
+            return fasttext_labels.judge(self, self.about, documents)
+        lines = [d if isinstance(d, list) else on_one_line(d) for d in documents]
+        tokens, numbers, lengths = numbered_tokens(self, lines)
+        table, _ = self.look_up(tokens)
+        if self.subwords and len(unseen := np.flatnonzero(self.rows_of(tokens) < 0)):
+            # `look_up` gave the mean of their n-grams. Training divided by the root of the count.
+            owners, _ = ngram_buckets([tokens[i] for i in unseen.tolist()], self.subwords.scheme)
+            table[unseen] *= np.sqrt(np.bincount(owners, minlength=len(unseen)))[:, None]
+        keys, counts = word_ngrams(token_hashes(tokens)[numbers], lengths, self.about.word_ngrams)
+        runs = find_keys(self.other_arrays[parts.RUN_KEYS].view(np.uint64), keys)
+        vectors = summed_rows(table, numbers, lengths)
+        vectors += summed_rows(self.other_arrays[parts.RUN_ROWS], runs, counts)
+        vectors /= np.sqrt(lengths.clip(1))[:, None]
+        rows = self.other_arrays[parts.LABEL_ROWS]
+        chances = parts.chances(
+            vectors @ rows[:, :-1].T + rows[:, -1], self.about.has_several_labels
+        )
+        return chances, int((~vectors.any(1)).sum())

@@ -1,0 +1,80 @@
+"""Predicting as fastText does, for the classifiers that it trained."""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from tokenembed.data.labels import PREFIX
+from tokenembed.formats import classifier_parts as parts
+from tokenembed.text.documents import Document, as_text
+from tokenembed.text.ngrams import ngram_buckets, ngram_hash
+from tokenembed.text.tokenizer import number_tokens
+from tokenembed.text.word_ngrams import word_ngrams
+from tokenembed.vectors.embeddings import Embeddings, exact_rows
+from tokenembed.vectors.pooling import summed_rows
+
+_WORD = re.compile(r"[^ \n\r\t\v\f\0]+")
+_END_OF_LINE = "</s>"
+_FLOOR = 1e-5  # fastText adds this to a probability before it takes the logarithm.
+
+
+def judge(
+    model: Embeddings, about: parts.About, documents: Sequence[Document]
+) -> tuple[np.ndarray, int]:
+    """The probabilities, and how many texts had nothing but their end to go by."""
+    split = list(map(_words, documents))
+    ((numbers, tokens),) = number_tokens([itertools.chain(*split)])
+    lengths, known = np.fromiter(map(len, split), np.int64), exact_rows(model)
+    rows = np.array([known.get(token, -1) for token in tokens])
+    sizes = (rows >= 0).astype(np.float32)
+    table = model.matrix[rows] * sizes[:, None]
+    if model.subwords:  # A token's vector is the mean of all its rows, and here each counts.
+        sizes += np.bincount(ngram_buckets(tokens, model.subwords.scheme)[0], minlength=len(tokens))
+        table[rows < 0] = model.subwords.compose(list(itertools.compress(tokens, rows < 0)))
+    sums = summed_rows(
+        np.column_stack([table, np.ones_like(sizes)]) * sizes[:, None], numbers, lengths
+    )
+    vectors, counts = sums[:, :-1], sums[:, -1]
+    blind = int((counts <= 1).sum())
+    buckets = model.subwords.rows if model.subwords else model.other_arrays[parts.RUN_ROWS]
+    if len(buckets):
+        hashes = np.array(list(map(ngram_hash, tokens)), np.uint32).view(np.int32).astype(np.uint64)
+        keys, runs = word_ngrams(hashes[numbers], lengths, about.word_ngrams)
+        vectors += summed_rows(buckets, (keys % np.uint64(len(buckets))).astype(np.int32), runs)
+        counts += runs
+    scores = vectors / counts.clip(1)[:, None] @ model.other_arrays[parts.LABEL_ROWS][:, :-1].T
+    if about.fasttext_loss == "hs":
+        return _down_the_tree(parts.chances(scores, True), about.label_counts or []), blind
+    if about.fasttext_loss == "softmax":
+        return parts.chances(scores, False) + _FLOOR, blind
+    stepped = parts.chances(np.floor((scores + 8) * 32) / 32 - 8, True)  # Its table of 512 values.
+    return np.where(abs(scores) > 8, scores > 0, stepped) + np.float32(_FLOOR), blind
+
+
+def _words(document: Document) -> list[str]:
+    words = [word for word in _WORD.findall(as_text(document)) if not word.startswith(PREFIX)]
+    return [*(words[: words.index(_END_OF_LINE)] if _END_OF_LINE in words else words), _END_OF_LINE]
+
+
+def _down_the_tree(to_right: np.ndarray, label_counts: list[int]) -> np.ndarray:
+    """Hierarchical softmax, over the Huffman tree of the labels. Each fork has a column."""
+    size, counts, children = len(label_counts), list(label_counts), []
+    leaf, fork = size - 1, size
+    for _ in range(size - 1):
+        pair = []
+        for _ in range(2):
+            if leaf >= 0 and (fork == len(counts) or counts[leaf] < counts[fork]):
+                pair.append(leaf)
+                leaf -= 1
+            else:
+                pair.append(fork)
+                fork += 1
+        counts.append(counts[pair[0]] + counts[pair[1]])
+        children.append(pair)
+    reached = np.ones((len(counts), len(to_right)), np.float32)
+    for number, (left, right) in reversed(list(enumerate(children))):
+        reached[left] = reached[size + number] * (1 - to_right[:, number] + _FLOOR)
+        reached[right] = reached[size + number] * (to_right[:, number] + _FLOOR)
+    return reached[:size].T
