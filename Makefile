@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint small docs checked
+.PHONY: demo test lint small gpu-code docs checked
 
 demo: .venv/.installed
 	$(BIN)/python launch.py
@@ -21,6 +21,15 @@ small: | $(BIN)/python
 	rm -rf build/small
 	$(BIN)/python -m pip install --quiet --target build/small --no-deps . -r requirements-small.txt
 	$(BIN)/python -I -S tests/small_install.py build/small > /dev/null
+
+# Compiles every model's round for the GPUs that SHARED/data/gpus describes, and checks the code.
+# CUDA's compiler goes into a folder of its own, where other runs do not find it.
+gpu-code: .venv/.installed
+	@if [ ! -d "$(SHARED)/data/gpus" ]; then echo "Skipped: SHARED=FOLDER names no GPUs."; exit; fi; \
+	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)'); cuda=build/cuda-$$version; \
+	[ -d $$cuda ] || $(BIN)/python -m pip install --quiet --no-deps --target $$cuda \
+		jax-cuda12-plugin==$$version jax-cuda12-pjrt==$$version nvidia-cuda-nvcc-cu12 nvidia-nvjitlink-cu12; \
+	PYTHONPATH=$$cuda $(BIN)/python -m experiments.accelerators.compile --gpus=$(SHARED)/data/gpus
 
 docs: .venv/.installed
 	$(BIN)/python docs/write_reference.py

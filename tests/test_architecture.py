@@ -8,8 +8,9 @@ import pytest
 import tokenembed
 
 LAYERS = [
-    "errors", "habits", "names", "reporting", "progress_bars", "checks", "parallel", "files",
-    "writing", "fingerprints", "labelled", "options", "config", "intrinsics", "jit",
+    "errors", "habits", "names", "reporting", "tables", "progress_bars", "checks", "machine",
+    "parallel", "files", "writing", "fingerprints", "labelled", "options", "config",
+    "intrinsics", "jit",
     "text", "data", "formats", "tokenizing", "vectors", "analysis", "pictures", "kernel",
     "models", "contextual", "loading", "sklearn", "training", "distilling", "sweeps", "cli",
 ]  # fmt: skip

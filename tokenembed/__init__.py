@@ -29,9 +29,11 @@ _HOMES = {
     "align": "analysis.alignment",
     "distill": "distilling.run",
     "evaluate": "analysis.evaluation",
+    "explore": "pictures.explorer.page",
     "find_duplicates": "vectors.duplicates",
     "load": "loading",
     "load_tokenizer": "formats.tokenizer_files",
+    "plot": "pictures.plotting",
     "save_tokenizer": "formats.tokenizer_files",
     "shrink": "vectors.shrinking",
     "sweep": "sweeps.runner",
@@ -60,6 +62,8 @@ if TYPE_CHECKING:
     from tokenembed.models.objective import Objective as Objective
     from tokenembed.models.word2vec.model import CBOW as CBOW
     from tokenembed.models.word2vec.model import SkipGram as SkipGram
+    from tokenembed.pictures.explorer.page import explore as explore
+    from tokenembed.pictures.plotting import plot as plot
     from tokenembed.sweeps.grid import SweepConfig as SweepConfig
     from tokenembed.sweeps.runner import sweep as sweep
     from tokenembed.text.tokenizer import Tokenizer as Tokenizer

@@ -15,6 +15,7 @@ from tokenembed.options import Options, Usual, option
 
 MAX_D_MODEL = 65_536
 MAX_NGRAM = 32
+AUTOMATIC = "auto"  # As --coordinator.
 # Each stock model's class, under `tokenembed.models`. It is imported only if it is chosen.
 MODELS = {
     "skipgram": "word2vec.model.SkipGram",
@@ -243,9 +244,14 @@ class DeviceConfig(Options):
         "2 trains two copies on two JAX devices, and merges them after each round.",
         within=(1, 2),
     )
+    shard_tables: bool = option(
+        False, "Each device holds some columns of each table. By default it takes all devices."
+    )
     deterministic: bool = option(False, "On a GPU, use only operations that repeat to the bit.")
     coordinator: str | None = option(
-        None, "HOST:PORT of process 0, to train on several hosts.", affects_result=False
+        None,
+        "HOST:PORT of process 0, to train on several hosts; or `auto`, under Slurm or on TPUs.",
+        affects_result=False,
     )
     processes: int = option(1, "How many processes train together.", within=(1, 4096))
     process_id: int = option(
@@ -417,7 +423,8 @@ class TrainConfig(DeviceConfig, StructureConfig, ReadConfig, TokenizerConfig):
             raise UsageError("--item_column and --order_column need --group_column. Pass it.")
         if self.graph and (self.unordered or self.group_column or self.label_column):
             raise UsageError("--graph reads only an edge list. Drop the flags for other corpora.")
-        if self.process_id >= self.processes or (self.processes > 1) != bool(self.coordinator):
+        is_whole = (self.processes > 1) == bool(self.coordinator) or self.coordinator == AUTOMATIC
+        if self.process_id >= self.processes or not is_whole:
             raise UsageError(
                 "Several hosts need --coordinator=HOST:PORT, --processes=N above 1, "
                 "and --process_id below N."

@@ -4,6 +4,7 @@ fastText gets the text as our tokenizer splits it, and only its training call is
 whole command. Predicting is timed in turns, on the test texts ten times over.
 """
 
+import random
 import statistics
 import tempfile
 import time
@@ -18,7 +19,7 @@ from experiments.benchmarks.measure import print_header, print_row, seconds_in_t
 from tokenembed.data.corpus import Corpus
 from tokenembed.data.decoding import read_lines
 from tokenembed.data.labels import PREFIX, labelled_rows
-from tokenembed.parallel import core_count
+from tokenembed.machine import core_count
 from tokenembed.text.documents import on_one_line
 
 DATA = flags.DEFINE_string("data", None, "The folder of labelled sets.", required=True)
@@ -47,9 +48,10 @@ def compare(
                 "--model=classifier", f"--corpus={train}", *settings, f"--output_dir={folder}/m"
             )
             model: Any = te.load(f"{folder}/m")
-            lines = (
+            lines = [
                 " ".join([*(PREFIX + x for x in own), *model.tokenize(t)]) for t, own in rows(train)
-            )
+            ]
+            random.Random(seed).shuffle(lines)  # fastText reads in order.
             Path(folder, "split.txt").write_text("\n".join(lines), "utf-8")
             split, started = [" ".join(model.tokenize(text)) for text in texts], time.perf_counter()
             peer = fasttext.train_supervised(

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from tokenembed.data.decoding import read_lines
-from tokenembed.parallel import core_count, map_in_threads
+from tokenembed.machine import core_count
+from tokenembed.parallel import map_in_threads
 
 Result = dict[str, Any]
 
@@ -93,7 +94,7 @@ def pecanpy_train(edges: str, output: str, q: float) -> Result:
     mode = "FirstOrderUnweighted" if q == 1 else "SparseOTF"  # What it advises for each.
     command = ["pecanpy", "--input", edges, "--output", output, "--q", q, "--mode", mode]
     return _run_programs(
-        ([*command, "--delimiter", delimiter, "--workers", core_count()], None, None)
+        ([*command, "--delimiter", delimiter, "--workers", core_count()], os.devnull, os.devnull)
     )
 
 

@@ -3,10 +3,14 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 import tokenembed as te
+from tokenembed.cli.main import main
+from tokenembed.data.demo import demo_text
+from tokenembed.pictures.projection import project
 
 AWKWARD = [
     "</script><img src=x onerror=alert(1)>",
@@ -15,6 +19,10 @@ AWKWARD = [
     "<!--",
     "__proto__",
     "$title",
+    "nhk",
+    "telecommunications",
+    "zero",
+    "beyond",
 ]
 
 
@@ -27,17 +35,31 @@ def browser(request):
         yield playwright.chromium.launch(executable_path=program)
 
 
-@pytest.fixture
-def page(browser, demo_model, cli, tmp_path):
-    demo = te.load(demo_model)
+@pytest.fixture(scope="module")
+def folder(demo_model, tmp_path_factory):
+    """The demo's words and some awkward ones, of which the page leaves out the last."""
+    tmp_path, demo = tmp_path_factory.mktemp("explorer"), te.load(demo_model)
     rows = np.random.default_rng(0).normal(size=(len(AWKWARD), demo.d_model)).astype(np.float32)
-    rows[-1] = 0
+    rows[-2:] = 0
     te.Embeddings(demo.tokens + AWKWARD, np.vstack([demo.matrix, rows])).save(tmp_path / "<b>$m")
-    assert cli("explore", "--vectors=<b>$m", "--output=page.html").code == 0
-    page, faults, address = browser.new_page(), [], (tmp_path / "page.html").as_uri()
+    limit = f"--limit={len(demo) + len(AWKWARD) - 1}"
+    assert (
+        main(["explore", f"--vectors={tmp_path}/<b>$m", limit, f"--output={tmp_path}/page.html"])
+        == 0
+    )
+    return tmp_path
+
+
+@pytest.fixture
+def page(browser, folder, cli, monkeypatch):
+    monkeypatch.chdir(folder)
+    page, faults, address = browser.new_page(has_touch=True), [], (folder / "page.html").as_uri()
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda request: request.url != address and faults.append(request.url))
+    page.on(
+        "request",
+        lambda request: not request.url.startswith("file:") and faults.append(request.url),
+    )
     page.goto(address)
     yield page
     page.close()
@@ -81,7 +103,10 @@ def test_a_click_on_the_map_lists_neighbours(page, cli):
     assert_lists(page, cli("neighbors", "--vectors=<b>$m", word, "--json").json[word])
 
 
-@pytest.mark.parametrize("expression", ["King - man + woman", "王−男＋女"])
+@pytest.mark.parametrize(
+    "expression",
+    ["King - man + woman", "王−男＋女", "王　ー　男　＋　女", "王ー男＋女", "王 ― 男 + 女"],
+)
 def test_an_analogy_agrees_and_draws_its_arrows(page, cli, expression):
     page.fill("#analogy", expression)
     page.keyboard.press("Enter")
@@ -108,10 +133,119 @@ def test_a_narrowed_window_keeps_an_analogy_in_view(page):
 def test_tokens_stay_text_in_a_narrow_window(page):
     page.set_viewport_size({"width": 320, "height": 600})
     assert page.text_content("h1") == "<b>$m"
-    for token in AWKWARD:
+    for token in AWKWARD[:6]:
         page.fill("#search", token)
         assert listed(page) == [token]
         page.keyboard.press("Enter")
         assert page.text_content("#status") == f"Nearest to {token}"
         assert "NaN" not in page.text_content("#results")
     assert drawn(page, "[document.documentElement.scrollWidth, wordMap.width]") == [320, 320]
+
+
+def status(page):
+    return page.text_content("#status")
+
+
+def visit(page, word):
+    page.fill("#search", word)
+    page.press("#search", "Enter")
+
+
+def test_on_a_phone_every_answer_shows_whole_and_its_dot_opens_it(page):
+    page.set_viewport_size({"width": 390, "height": 720})
+    page.wait_for_function("() => wordMap.width === 390")
+    for word in ("telecommunications", "cat"):
+        visit(page, word)
+        assert (
+            page.locator("#results li").last.evaluate("e => e.getBoundingClientRect().bottom")
+            <= 720
+        )
+        page.click("#zoom-all")
+        marked, labels, overlays = drawn(
+            page, "[wordMap.marked, wordMap.labels, wordMap.overlays()]"
+        )
+        assert len(marked) == 11 and set(marked) <= {label.get("row") for label in labels}
+        for box in labels:
+            assert 0 <= box["left"] < box["right"] <= 390
+            assert not any(
+                o["left"] < box["right"]
+                and box["left"] < o["right"]
+                and o["top"] < box["bottom"]
+                and box["top"] < o["bottom"]
+                for o in overlays
+            )
+    for row in marked:
+        page.evaluate(f"go({{row: {marked[0]}}}, false)")
+        x, y, token = drawn(page, f"[wordMap.x({row}), wordMap.y({row}), data.tokens[{row}]]")
+        page.touchscreen.tap(x + 2, y - 2)
+        assert status(page) == f"Nearest to {token}"
+
+
+def test_a_pinch_zooms_and_a_right_or_double_click_picks_nothing_else(page):
+    before, touch = drawn(page, "wordMap.view.scale"), page.context.new_cdp_session(page)
+    for kind, gap in [("touchStart", 40), ("touchMove", 60), ("touchMove", 80), ("touchEnd", 0)]:
+        points = [{"x": 800 + side * gap, "y": 300, "id": side + 1} for side in (-1, 1) if gap]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    assert drawn(page, "wordMap.view.scale") == pytest.approx(2 * before, 0.01)
+    label = drawn(page, "wordMap.labels[0]")
+    page.click("#map", position={"x": label["left"] + 3, "y": label["y"]}, button="right")
+    assert status(page).startswith("Clusters")
+    page.fill("#search", "king")
+    page.locator("#results button").nth(1).dblclick()
+    assert status(page) == "Nearest to walking"
+
+
+def test_the_aim_history_and_escape(page):
+    page.focus("#map")
+    for key in ("ArrowLeft", "ArrowUp"):
+        page.keyboard.press(key)
+    aimed = drawn(page, "data.tokens[wordMap.labels[0].row]")
+    page.keyboard.press("Enter")
+    assert status(page) == f"Nearest to {aimed}"
+    visit(page, "zero")
+    assert "its vector is zero" in status(page)
+    page.go_back()
+    assert status(page) == f"Nearest to {aimed}"
+    page.click("#axes")
+    page.reload()
+    assert status(page) == f"Nearest to {aimed}" and drawn(page, "wordMap.everyone.length") == 11
+    page.keyboard.press("Escape")
+    assert drawn(page, "[wordMap.marked, wordMap.isWhole]") == [[], True]
+
+
+def test_sums_widths_and_an_input_method(page):
+    for expression, expected in {
+        "king - king": "cancel out",
+        "x-ray + cat": "“x-ray” is not here",
+        "beyond + cat": "The page holds the first",
+        "king - man + woman =": "king - man",
+    }.items():
+        page.fill("#analogy", expression)
+        page.keyboard.press("Enter")
+        assert expected in status(page)
+    assert listed(page)[0] == "queen"
+    places = np.array(
+        drawn(page, "wordMap.everyone.map(r => [...wordMap.points.slice(2 * r, 2 * r + 2)])")
+    )
+    expected = project(te.load("<b>$m")[["king", "woman", "man", "queen"]]).points
+    np.testing.assert_allclose(places @ places.T, expected @ expected.T, atol=1e-3)
+    page.fill("#search", "ＮＨＫ")
+    assert listed(page) == ["nhk"]
+    page.fill("#search", "")
+    keys = page.context.new_cdp_session(page)
+    keys.send("Input.imeSetComposition", {"text": "ねｋ", "selectionStart": 2, "selectionEnd": 2})
+    assert "not here" not in status(page)
+    keys.send("Input.insertText", {"text": "猫"})
+    assert listed(page)[0] == "猫"
+
+
+def test_rows_of_a_table(page, cli, tmp_path):
+    texts = [*demo_text("ja", 40).splitlines()[:40], "", f"猫 {AWKWARD[0]}"]
+    pd.DataFrame({"text": texts, "kind": ["<i>"] * 30 + ["b"] * 12}).to_csv(tmp_path / "t.csv")
+    flags = ["--vectors=<b>$m", f"--input={tmp_path}/t.csv", f"--output={tmp_path}/t.html"]
+    assert "Left out 1 row" in cli("explore", *flags, "--color_column=kind").err
+    page.goto((tmp_path / "t.html").as_uri())
+    assert listed(page) == ["<i>", "b"]
+    visit(page, "onerror")
+    assert status(page) == "Nearest to row 42 (b)" and page.text_content("#text") == texts[-1]
+    assert len(listed(page)) == 10 and set(listed(page)) <= set(texts)

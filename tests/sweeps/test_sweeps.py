@@ -230,3 +230,11 @@ def test_the_disk_that_trials_need_includes_their_source(cli, small_corpus, tmp_
     te.Embeddings(tokens, np.ones((len(tokens), 8))).save(tmp_path / "source")
     flags = [f"--corpus={small_corpus}", "--init_from=source", "--grid=epochs=1", "--seeds=1"]
     assert cli("sweep", *flags, "--dry_run", "--json").json["disk_bytes"] > 2 * 4 * 8 * 5000
+
+
+def test_the_report_marks_the_best_and_names_no_folder(sweep, small_corpus, tmp_path):
+    result = sweep("d_model=1,16", dataclasses.replace(CONFIG, holdout=0.2))
+    page = (tmp_path / "sweep/report.html").read_text("utf-8")
+    for shown in (page, result._repr_html_()):
+        assert 'bold"><td>16</td>' in shown and "edge: a higher d_model" in shown
+        assert "%)" not in shown and str(small_corpus.parent) not in shown

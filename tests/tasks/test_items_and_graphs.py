@@ -66,7 +66,7 @@ def test_events_are_grouped_and_ordered(cli):
 
 
 def test_sorted_baskets_teach_as_shuffled_ones_do():
-    """An item's group is its last digit, so sorting makes neighbours of items that are merely near in number."""
+    """An item's group is its last digit, which sorting does not bring together."""
     random = np.random.default_rng(0)
     own = random.integers(30, size=(1500, 9)) * 10 + random.integers(10, size=(1500, 1))
     baskets = np.hstack([own, random.integers(300, size=(1500, 7))])

@@ -96,9 +96,9 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(
     assert contents(tmp_path / "parts") == contents(tmp_path / "whole")
 
 
-def launch(*arguments):
+def launch(*arguments, program=(LAUNCH,)):
     return subprocess.Popen(
-        [sys.executable, LAUNCH, *map(str, arguments)],
+        [sys.executable, *program, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
     )
@@ -135,7 +135,18 @@ def test_two_runs_cannot_write_one_folder(small_corpus, tmp_path):
         te.train(small_corpus, CONFIG, tmp_path / "run", overwrite=True)
 
 
-def test_two_processes_stop_and_resume_together(small_corpus, tmp_path):
+# As on a TPU pod, JAX numbers the two processes otherwise than their flags do.
+SWAPPED = """
+import jax, sys
+from tokenembed.cli.main import run
+join = jax.distributed.initialize
+jax.distributed.initialize = lambda at, count, own, **rest: join(at, count, 1 - own, **rest)
+run()
+"""
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_two_processes_stop_and_resume_together(small_corpus, tmp_path, is_sharded):
     def start():
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
@@ -145,9 +156,14 @@ def test_two_processes_stop_and_resume_together(small_corpus, tmp_path):
             "--epochs=30",
             "--step_tokens=1024",
             "--platform=cpu",
+            "--devices=2",
+            f"--shard_tables={is_sharded}",
         ]
         hosts = [f"--coordinator=127.0.0.1:{port}", "--processes=2", f"--output_dir={tmp_path}/run"]
-        return [launch(*flags, *hosts, "--json", f"--process_id={i}") for i in range(2)]
+        return [
+            launch(*flags, *hosts, "--json", f"--process_id={i}", program=["-c", SWAPPED])
+            for i in range(2)
+        ]
 
     def exit_codes(processes):
         try:
@@ -165,6 +181,9 @@ def test_two_processes_stop_and_resume_together(small_corpus, tmp_path):
     assert exit_codes(processes) == [0, 0]
     assert json.load(leader.stdout)["epoch"] == 30 and not follower.stdout.read()
     two_devices = te.train(
-        small_corpus, dataclasses.replace(CONFIG, epochs=30, step_tokens=1024, devices=2)
+        small_corpus,
+        dataclasses.replace(
+            CONFIG, epochs=30, step_tokens=1024, devices=2, shard_tables=is_sharded
+        ),
     )
     np.testing.assert_array_equal(te.load(tmp_path / "run").matrix, two_devices.matrix)

@@ -16,6 +16,7 @@ from tokenembed.analysis.kinds import SentenceSet
 from tokenembed.errors import InputError, UsageError
 from tokenembed.files import PathLike
 from tokenembed.reporting import brief, counted, logger
+from tokenembed.tables import notebook_table
 from tokenembed.text.splitters import normalize_token
 from tokenembed.vectors.basics import cosine
 from tokenembed.vectors.embeddings import Embeddings
@@ -59,6 +60,14 @@ class Evaluation:
 
     scores: list[Score]
     differences: list[Difference]
+
+    def _repr_html_(self) -> str:
+        rows = [
+            [s.model, s.benchmark, s.metric, s.value, s.low, s.high, f"{s.scored:,} of {s.total:,}"]
+            for s in self.scores
+            if s.section is None
+        ]
+        return notebook_table([], rows, ["model", "set", "metric", "score", "low", "high", "items"])
 
 
 def evaluate(

@@ -15,11 +15,12 @@ from tokenembed.data.corpus import Corpus
 from tokenembed.errors import UsageError, import_extra
 from tokenembed.options import Options, option
 from tokenembed.reporting import counted, logger
+from tokenembed.tables import spreadsheet_text
 from tokenembed.text.documents import Document, as_text
 from tokenembed.writing import atomic_file, atomic_path, warn_of_misleading_name
 
 INPUT_HELP = "Text files or tables, as --corpus takes them; - for standard input."
-_FORMULA = re.compile(r"(?![-+]?[0-9.]+\Z)[-=+@\t\r]")
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9.]+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,9 +96,10 @@ def write_csv(
 
     def as_cell(value: Any) -> Any:
         nonlocal marked
-        is_formula = isinstance(value, str) and _FORMULA.match(value) is not None
-        marked += is_formula
-        return "'" + value if is_formula else f"{value:.6g}" if isinstance(value, float) else value
+        if isinstance(value, str) and not _PLAIN_NUMBER.fullmatch(value):  # As the label -1 is.
+            marked += (cell := spreadsheet_text(value)) != value
+            return cell
+        return f"{value:.6g}" if isinstance(value, float) else value
 
     with atomic_path(path, overwrite) as file, open(file, "w", encoding="utf-8", newline="") as out:
         csv.writer(out).writerows(map(as_cell, row) for row in itertools.chain([header], rows))

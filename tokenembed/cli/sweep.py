@@ -12,6 +12,7 @@ from tokenembed.options import option
 from tokenembed.reporting import counted
 from tokenembed.sweeps import report, runner
 from tokenembed.sweeps.grid import SweepConfig
+from tokenembed.sweeps.summary import settings_table
 from tokenembed.sweeps.trial import Trial
 
 
@@ -42,7 +43,7 @@ def run_sweep(flags: SweepFlags, grid: str) -> None:
     if flags.json:
         output.json_document(dataclasses.asdict(result) | {"folder": str(folder)})
     else:
-        output.table(*report.settings_table(result))
+        output.table(*settings_table(result))
         output.line()
         for finding in result.findings():
             output.line(finding)

@@ -27,9 +27,9 @@ def train(flags: TrainFlags, arguments: list[str]) -> None:
     folder = flags.output_dir or str(default_folder(flags.corpus, UNFINISHED))
     config = TrainConfig(**flags.values_of(TrainConfig))
     # Between processes, JAX's transport prints its connections to standard output.
-    with output.standard_output_as_notes() if flags.processes > 1 else contextlib.nullcontext():
+    with output.standard_output_as_notes() if flags.coordinator else contextlib.nullcontext():
         vectors = run.train(flags.corpus, config, folder, flags.overwrite)
-    if flags.process_id > 0:
+    if vectors.info["config"]["process_id"] > 0:
         return
     seconds, last = time.monotonic() - started, vectors.metrics[-1]
     answers = _demo_answers(vectors, flags.corpus)

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -34,12 +35,15 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], metadata: Any = N
         partial.chmod(mode)  # The library makes its files private.
 
 
-def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], Any]:
-    """The arrays and the metadata. Pages are read as they are used, and edits stay in memory."""
+def read_arrays(path: Path, maps: bool = os.name != "nt") -> tuple[dict[str, np.ndarray], Any]:
+    """The arrays and the metadata. If it `maps`, pages are read as they are used.
+
+    Edits stay in memory. Windows would not let a file be replaced while it is mapped.
+    """
     try:
         with safetensors.safe_open(require_existing(path), "numpy") as file:  # Checks the header.
             metadata = json.loads((file.metadata() or {}).get(_METADATA_KEY, "null"))
-        data = np.asarray(np.memmap(path, np.uint8, mode="c"))
+        data = np.asarray(np.memmap(path, np.uint8, "c") if maps else np.fromfile(path, np.uint8))
         start = 8 + int(data[:8].view("<u8")[0])
         header = json.loads(data[8:start].tobytes())
         header.pop("__metadata__", None)
@@ -50,6 +54,14 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], Any]:
         raise InputError(
             f"{path}: damaged, or not safetensors ({error}). Restore the file."
         ) from None
+
+
+def unmapped(array: np.ndarray) -> np.ndarray:
+    """The array, or a copy of it if it keeps a file mapped."""
+    base: Any = array
+    while base is not None and not isinstance(base, np.memmap):
+        base = getattr(base, "base", None)
+    return array if base is None else array.copy()
 
 
 def _view(data: np.ndarray, entry: dict[str, Any]) -> np.ndarray:

@@ -36,7 +36,7 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    arrays, fields = read_arrays(path)
+    arrays, fields = read_arrays(path, maps=False)  # The run will replace the file.
     if not isinstance(fields, dict) or "version" not in fields:
         raise InputError(f"{path}: not a tokenembed checkpoint. Check the path.")
     require_version(path, fields["version"], VERSION)

@@ -9,6 +9,7 @@ from tokenembed import checks
 from tokenembed.config import MAX_D_MODEL
 from tokenembed.data.encoded import MAX_TOKEN_LENGTH
 from tokenembed.errors import InputError, UsageError
+from tokenembed.formats.arrays import unmapped
 from tokenembed.formats.subwords import Subwords
 from tokenembed.formats.token_list import TokenList
 from tokenembed.reporting import brief, counted, logger
@@ -49,6 +50,14 @@ def checked_tokens(values: object) -> TokenList:
     except UnicodeEncodeError:
         raise UsageError(f"tokens={brief(values)}: one has a lone surrogate. Remove it.") from None
     return tokens
+
+
+def release_files(vectors: StoredVectors) -> None:
+    """Reads what is mapped into memory, so that its file can be replaced, even on a shared disk."""
+    vectors.matrix = unmapped(vectors.matrix)
+    vectors.other_arrays = {name: unmapped(array) for name, array in vectors.other_arrays.items()}
+    if own := vectors.subwords:
+        vectors.subwords = own._replace(buckets=unmapped(own.buckets), rows=unmapped(own.rows))
 
 
 def require_finite(name: str, vectors: StoredVectors) -> None:

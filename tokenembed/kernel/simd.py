@@ -1,7 +1,8 @@
 """A vector register of float32 lanes as one Numba value.
 
 It has 16 lanes with AVX-512, and otherwise 8, which LLVM maps to AVX or NEON. Every sum in the
-kernel keeps one order whatever the width, so the results do not depend on it.
+kernel keeps one order whatever the width, so the results do not depend on it. Their last bits do
+differ on a processor without fused multiply-add, such as an x86 from before AVX2.
 """
 
 from typing import Any

@@ -49,7 +49,7 @@ class TrainingData:
     splits_words: bool = False  # Whether the tokens are subwords.
     optimizer: str  # sgd, adagrad, adam, or the label of the user's own.
     platform: str
-    devices: int
+    devices: int  # Among which a step's examples are divided.
     warm: WarmStart | None
     scratch: Path
     pool: Executor

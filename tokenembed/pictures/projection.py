@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenembed.errors import import_extra
+from tokenembed.reporting import progress
 from tokenembed.vectors.basics import unit_vectors
+from tokenembed.vectors.search import best_rows
 
 METHODS = ("pca", "tsne")
-_MIN_TSNE_POINTS = 5
+_MIN_TSNE_POINTS, _MIN_MAPPED_POINTS = 5, 12
+_PERPLEXITY = 10  # The explorer lists 10 neighbours, so its map attends to about as many.
+_EARLY_STEPS, _STEPS = 125, 400
 
 
 class Projection(NamedTuple):
@@ -27,6 +31,32 @@ def project(vectors: np.ndarray, method: str = "pca") -> Projection:
     )
     caption = f"t-SNE keeps neighbours, not distances or variance (PCA would keep {kept:.0%})"
     return Projection(tsne.fit_transform(units), caption)
+
+
+def neighborhood_map(units: np.ndarray) -> Projection:
+    """openTSNE's map of unit vectors, from their exact neighbours. It is quick for many points."""
+    centered = units.astype(np.float64) - units.mean(0)
+    start, count = principal_plane(centered)[0], min(3 * _PERPLEXITY, len(units) - 1)
+    if len(units) < _MIN_MAPPED_POINTS or not start.any():
+        return project(units)
+    library, search = (import_extra(m, "plot") for m in ("openTSNE", "openTSNE.nearest_neighbors"))
+    rows, cosines = map(np.array, zip(*best_rows(units, units, count + 1), strict=True))
+    others = np.argsort(rows == np.arange(len(rows))[:, None], axis=1, kind="stable")[:, :count]
+    rows, cosines = (np.take_along_axis(found, others, 1) for found in (rows, cosines))
+    neighbors = search.PrecomputedNeighbors(rows, np.sqrt((2 - 2 * cosines).clip(0), dtype=float))
+    affinities = library.affinity.PerplexityBasedNN(knn_index=neighbors, perplexity=count / 3)
+    jitter = np.random.default_rng(0).normal(size=start.shape) * 1e-6  # It parts equal vectors.
+    with progress("Mapping", "steps", _EARLY_STEPS + _STEPS) as advance:
+        fitting = library.TSNE(
+            early_exaggeration_iter=_EARLY_STEPS, n_iter=_STEPS, n_jobs=1,  # One thread repeats.
+            callbacks=lambda *state: advance(25), callbacks_every_iters=25, random_state=0,
+        )  # fmt: skip
+        points = fitting.fit(
+            affinities=affinities, initialization=start / start.std() * 1e-4 + jitter
+        )
+    return Projection(
+        np.array(points), "t-SNE: neighbours lie together, but far distances mean little"
+    )
 
 
 def principal_plane(centered: np.ndarray) -> tuple[np.ndarray, float]:

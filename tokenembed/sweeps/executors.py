@@ -5,6 +5,7 @@ JAX stays out of this process: forking after it has started can hang, and it wou
 
 import contextlib
 import logging
+import math
 import multiprocessing
 import os
 import queue
@@ -24,13 +25,15 @@ from typing import Any
 
 from tokenembed.config import TrainConfig
 from tokenembed.errors import TokenembedError, UsageError, import_extra
-from tokenembed.parallel import core_count
+from tokenembed.machine import core_count, host_memory
+from tokenembed.sweeps.cluster import ArrayExecutor
 from tokenembed.sweeps.grid import SweepConfig
 from tokenembed.sweeps.trial import Trial
 from tokenembed.training import devices
 
 _WORKER_BYTES = 500_000_000  # Python, the libraries and the corpus's tokens.
 _SLURM_JOBS_AT_ONCE = 256
+_MOST_TIME_OUTS = 100  # Of one job, which resumes after each.
 _SPAWN = multiprocessing.get_context("spawn")
 _STARTING = threading.Lock()
 
@@ -53,30 +56,42 @@ def open_executor(config: SweepConfig, trials: list[Trial], folder: Path) -> Ite
         yield executor
 
 
-def local_workers(config: SweepConfig, trials: list[Trial]) -> int:
+def _trial_bytes(trials: list[Trial]) -> int:
     largest = max(devices.training_memory(t.config, t.stored_numbers, 0) for t in trials)
-    fitting = int(0.8 * min(devices.host_memory(), 1e15) / (largest + _WORKER_BYTES))
+    return largest + _WORKER_BYTES
+
+
+def local_workers(config: SweepConfig, trials: list[Trial]) -> int:
+    fitting = int(0.8 * min(host_memory(), 1e15) / _trial_bytes(trials))
     by_cores = core_count() // max(trial.config.threads or 1 for trial in trials)
     return min(config.workers or max(min(by_cores, fitting), 1), len(trials))
 
 
-@contextlib.contextmanager
-def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
-    """A process for each worker, in a pool of its own: one that is killed fails only its trial."""
+def worker_environments(
+    config: SweepConfig, trials: list[Trial], folder: Path
+) -> list[dict[str, str]]:
+    """One for each worker on this machine: a worker has a core, or some GPUs, or all of a TPU."""
     each = max(devices.device_count(trial.config) for trial in trials)
     shared = {
         "JAX_NUM_CPU_DEVICES": str(each),
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
     }
-    environments = [shared] * local_workers(config, trials)
-    if any(trial.config.platform != "cpu" for trial in trials) and devices.has_accelerator_plugin():
+    may_leave_cpu = any(t.config.platform != "cpu" and t.config.backend != "kernel" for t in trials)
+    if may_leave_cpu and devices.has_accelerator_plugin():
         with _new_process({}) as probe:
             platform, count = probe.submit(_count_devices).result()
         if platform == "gpu":
             groups = _gpu_groups(count, each)[: config.workers]
-            environments = [shared | {"CUDA_VISIBLE_DEVICES": group} for group in groups]
-        elif platform != "cpu":
-            environments = [shared]  # One process has all of a TPU host.
+            return [shared | {"CUDA_VISIBLE_DEVICES": group} for group in groups]
+        if platform != "cpu":
+            return [shared]
+    return [shared] * local_workers(config, trials)
+
+
+@contextlib.contextmanager
+def _local(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
+    """A process for each worker, in a pool of its own: one that is killed fails only its trial."""
+    environments = worker_environments(config, trials, folder)
 
     def start(environment: dict[str, str]) -> tuple[Executor, dict[str, str]]:
         return _new_process(environment), environment
@@ -144,10 +159,11 @@ def _start_worker(environment: dict[str, str]) -> None:
 @contextlib.contextmanager
 def _dask(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
     distributed = import_extra("distributed", "cluster")
+    environments = [] if config.scheduler else worker_environments(config, trials, folder)
     with contextlib.ExitStack() as stack:
         cluster = config.scheduler or stack.enter_context(
             distributed.LocalCluster(
-                n_workers=local_workers(config, trials),
+                n_workers=len(environments),
                 threads_per_worker=1,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
@@ -155,40 +171,55 @@ def _dask(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Ex
                 silence_logs=logging.ERROR,
             )
         )
-        yield stack.enter_context(distributed.Client(cluster)).get_executor(pure=False)
+        client = stack.enter_context(distributed.Client(cluster))
+        for address, environment in zip(client.nthreads(), environments, strict=False):
+            client.run(_set_environment, environment, workers=[address])
+        yield client.get_executor(pure=False)
+
+
+def _set_environment(environment: dict[str, str]) -> None:
+    os.environ.update(environment)
 
 
 @contextlib.contextmanager
 def _submitit(config: SweepConfig, trials: list[Trial], folder: Path) -> Iterator[Executor]:
     is_slurm = config.executor == "slurm"
-    parameters: dict[str, Any] = {"timeout_min": 24 * 60, "name": "tokenembed"}
+    tasks = config.workers or (_SLURM_JOBS_AT_ONCE if is_slurm else local_workers(config, trials))
+    parameters: dict[str, Any] = {}
     for entry in filter(str.strip, config.slurm.split(";")):
         name, _, value = map(str.strip, entry.partition("="))
         parameters[name] = int(value) if value.isdigit() else value
+    if "slurm_array_parallelism" not in parameters and is_slurm:
+        parameters["slurm_array_parallelism"] = tasks
+    usual = {"timeout_min": 24 * 60, "name": "tokenembed"}
     try:
         cluster = import_extra("submitit", "cluster").AutoExecutor(
-            folder / "jobs", "slurm" if is_slurm else "local"
+            folder / "jobs", "slurm" if is_slurm else "local", slurm_max_num_timeout=_MOST_TIME_OUTS
         )
-        cluster.update_parameters(**parameters)
+        cluster.update_parameters(
+            **usual | (_requests(trials, parameters) if is_slurm else {}) | parameters
+        )
     except RuntimeError:
         raise TokenembedError(
             "--executor=slurm: Slurm's srun is not on this machine. Run on a login node."
         ) from None
     except (NameError, ValueError, AssertionError) as error:
         raise UsageError(f"--slurm: {' '.join(str(error).split())}") from None
-    jobs = []
+    with ArrayExecutor(cluster, tasks, folder / "jobs") as executor:
+        yield executor
 
-    def run(function: Callable[..., Any], *args: Any) -> Any:
-        jobs.append(job := cluster.submit(function, *args))
-        return job.result()
 
-    relay = _Relay(
-        config.workers or (_SLURM_JOBS_AT_ONCE if is_slurm else local_workers(config, trials)), run
-    )
-    try:
-        yield relay
-    finally:
-        relay.shutdown(wait=False, cancel_futures=True)
-        for job in jobs:
-            if not job.done():
-                job.cancel(check=False)
+def _requests(trials: list[Trial], given: dict[str, Any]) -> dict[str, int]:
+    """What the largest trial needs, of each resource that --slurm does not name."""
+    gpus = max(devices.device_count(t.config) * (t.config.platform == "gpu") for t in trials)
+    needs = {
+        ("mem_gb", "mem"): math.ceil(1 + 2 * _trial_bytes(trials) / 2**30),
+        ("cpus_per_task", "cpus"): max(trial.config.threads or 1 for trial in trials),
+        ("gpus_per_node", "gpus|gres"): gpus,
+    }
+    names = [name.removeprefix("slurm_") for name in given]
+    return {
+        name: need
+        for (name, starts), need in needs.items()
+        if need and not any(own.startswith(tuple(starts.split("|"))) for own in names)
+    }

@@ -38,7 +38,9 @@ class SweepConfig(Options):
         choices=("local", "dask", "slurm", "submitit_local"),
     )
     workers: int | None = option(
-        None, "Trials at once. By default one a core or GPU, within memory.", within=(1, MAX_TRIALS)
+        None,
+        "Trials at once. By default one a core or GPU, within memory; on Slurm, up to 256.",
+        within=(1, MAX_TRIALS),
     )
     scheduler: str | None = option(None, "A Dask scheduler's address. By default, a local cluster.")
     slurm: str = option(

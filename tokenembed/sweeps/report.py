@@ -5,20 +5,32 @@ import csv
 import html
 import io
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from importlib import resources
+from pathlib import PurePath
 from typing import Any
 
+from tokenembed.analysis import held_out
 from tokenembed.config import TrainConfig
 from tokenembed.errors import TokenembedError
-from tokenembed.reporting import cell_text, logger
+from tokenembed.reporting import logger
 from tokenembed.sweeps.grid import trial_flags
 from tokenembed.sweeps.plots import sweep_figures
-from tokenembed.sweeps.summary import SweepResult
+from tokenembed.sweeps.summary import SweepResult, settings_table
+from tokenembed.tables import html_table, spreadsheet_text
 from tokenembed.writing import write_file
 
 RESULTS, REPORT = "results.csv", "report.html"
-_FORMULA_STARTS = tuple("=+-@\t\r\n＝＋－＠")
+_SETS = {
+    "google": "The share of analogies, such as man : king = woman : ?, that are answered rightly.",
+    "men": "How well cosines rank English word pairs as people do, from -1 to 1.",
+    "jwsd": "How well cosines rank Japanese word pairs as people do, from -1 to 1.",
+    "jsts": "How well cosines rank Japanese sentence pairs as people do, from -1 to 1.",
+    held_out.NAME: "How well the model predicts a part of the corpus that it did not train on.",
+}
+_OWN_SET = (
+    "Your own set: accuracy for analogies, a rank correlation for pairs, nDCG@10 for queries."
+)
 
 
 def write_report(result: SweepResult, corpus_name: str, config: TrainConfig) -> None:
@@ -43,11 +55,14 @@ def _page(
     failures = [[row[column] for column in columns] for row in result.failures]
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     return string.Template(template).substitute(
-        corpus=html.escape(corpus_name),
+        corpus=html.escape(", ".join(PurePath(name).name for name in corpus_name.split(", "))),
         findings="".join(f"<li>{html.escape(line)}</li>" for line in result.findings()),
         flags=html.escape(" ".join(fixed) or "the defaults"),
-        settings=_table(*settings_table(result)),
-        failures=f"<h2>Failed trials</h2>{_table(failures, columns)}" if failures else "",
+        settings=html_table(
+            *settings_table(result), result.settings.index(result.best) if result.best else None
+        ),
+        sets="".join(map(_explained, result.settings[0].scores if result.settings else ())),
+        failures=f"<h2>Failed trials</h2>{html_table(failures, columns)}" if failures else "",
         figures="".join(
             f'<img alt="{name.replace("_", " ")}" '
             f'src="data:image/png;base64,{base64.b64encode(image).decode()}">'
@@ -56,39 +71,9 @@ def _page(
     )
 
 
-def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
-    """The rows and the header."""
-    if not result.settings:
-        return [], []
-    first = result.settings[0]
-    scored = [f"{name} (coverage)" for name in first.scores]
-    has_stale = any(setting.stale_seeds for setting in result.settings)
-    header = [*first.flags, *first.resolved, "score", "spread", "seeds", *scored, "seconds"]
-    header += ["parameters", *["stale seeds"] * has_stale]
-    rows = [
-        [
-            *map(str, setting.flags.values()),
-            *(f"{v:g}" if isinstance(v, float) else str(v) for v in setting.resolved.values()),
-            setting.score,
-            setting.spread,
-            setting.seeds,
-            *(
-                f"{score:.3f} ({setting.coverage[name]:.0%})"
-                for name, score in setting.scores.items()
-            ),
-            None if setting.seconds is None else f"{setting.seconds:.1f}",
-            setting.parameters,
-            *[setting.stale_seeds] * has_stale,
-        ]
-        for setting in result.settings
-    ]
-    return rows, header
-
-
-def spreadsheet_text(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+def _explained(name: str) -> str:
+    meaning = _SETS.get(name) or _SETS.get(name.partition("_")[0], _OWN_SET)
+    return f"<dt>{html.escape(name)}</dt><dd>{meaning}</dd>"
 
 
 def _csv(rows: list[dict[str, Any]]) -> bytes:
@@ -96,11 +81,3 @@ def _csv(rows: list[dict[str, Any]]) -> bytes:
     lines: list[Iterable[Any]] = [rows[0], *(row.values() for row in rows)]
     csv.writer(text).writerows(map(spreadsheet_text, line) for line in lines)
     return text.getvalue().encode(errors="replace")
-
-
-def _table(rows: Sequence[Sequence[Any]], header: Sequence[str]) -> str:
-    def line(tag: str, cells: Sequence[Any]) -> str:
-        escaped = (html.escape(cell_text(cell)) for cell in cells)
-        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in escaped) + "</tr>\n"
-
-    return f"<table>\n{line('th', header)}{''.join(line('td', row) for row in rows)}</table>"

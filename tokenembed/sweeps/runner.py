@@ -21,6 +21,7 @@ from tokenembed.names import SWEEP
 from tokenembed.options import warn_of_unused
 from tokenembed.progress_bars import showing_progress
 from tokenembed.reporting import counted, logger, progress
+from tokenembed.sweeps.cluster import ArrayExecutor
 from tokenembed.sweeps.executors import open_executor
 from tokenembed.sweeps.grid import Grid, SweepConfig, expand, parse_grid, trial_flags
 from tokenembed.sweeps.planning import plan_trials
@@ -162,7 +163,7 @@ def _configurations(
     grid: GridLike, config: TrainConfig, sweep_config: SweepConfig
 ) -> tuple[Grid, list[tuple[dict[str, Any], TrainConfig]]]:
     checks.instance("sweep_config", sweep_config, SweepConfig)
-    if config.processes > 1:
+    if config.coordinator:
         raise UsageError("A trial runs in one process. Drop --processes, and see --executor.")
     axes = parse_grid(grid, model_of(config))
     configs = [(at, with_usual_values(own)) for at, own in expand(axes, config, sweep_config.seeds)]
@@ -180,12 +181,14 @@ def _open_folder(folder: Path, overwrite: bool) -> Iterator[None]:
         raise InputError(f"{folder} is a file. Name a folder as --output_dir.")
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder / _LOCK, folder):
-        try:
+    was_ours = False
+    try:
+        with locked(folder / _LOCK, folder):
+            was_ours = True
             yield
-        finally:
-            if is_new and not (folder / SWEEP).exists():
-                shutil.rmtree(folder, ignore_errors=True)
+    finally:  # Once the lock's file is closed.
+        if was_ours and is_new and not (folder / SWEEP).exists():
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _read_manifest(folder: Path, fixed: dict[str, Any]) -> dict[str, Any] | None:
@@ -211,6 +214,8 @@ def _run_all(
         futures[
             executor.submit(run_trial, trial._replace(config=alone), trial.folder in retrained)
         ] = trial
+    if isinstance(executor, ArrayExecutor):
+        executor.start()
     outcomes = {}
     with progress("Sweeping", "trials", len(trials)) as advance:
         for future in as_completed(futures):

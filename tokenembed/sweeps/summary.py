@@ -1,5 +1,6 @@
 """A sweep's outcomes by setting: means, spreads, the best, and the smallest within noise of it."""
 
+import dataclasses
 import math
 import statistics
 from dataclasses import dataclass, field
@@ -8,8 +9,10 @@ from typing import Any
 
 from scipy import stats
 
+from tokenembed.analysis import held_out
 from tokenembed.sweeps.grid import Grid, trial_flags
 from tokenembed.sweeps.trial import Outcome, Trial
+from tokenembed.tables import notebook_table
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,16 @@ class SweepResult:
     def failures(self) -> list[dict[str, Any]]:
         return [row for row in self.trials if row["status"] == "failed"]
 
+    def _repr_html_(self) -> str:
+        ranked = dataclasses.replace(self, settings=sorted(self.settings, key=lambda s: -s.score))
+        return notebook_table(self.findings(), *settings_table(ranked), best=0)
+
     def findings(self) -> list[str]:
         """The report's conclusions, a sentence each."""
         lines = [f"{len(self.failures)} of {len(self.trials)} trials failed."] * bool(self.failures)
         if self.best:
             lines.append(f"Best: {self.best.label}, with a score of {self.best.score:.3f}.")
+            lines += _edges(self.best, self.grid)
         if smallest := self.smallest_within_noise:
             lines.append(
                 f"Smallest within noise of it ({self.noise:.3f}): {smallest.label}, "
@@ -75,6 +83,48 @@ class SweepResult:
                 "trained them. To train them again, pass --overwrite."
             )
         return lines
+
+
+def settings_table(result: SweepResult) -> tuple[list[list[Any]], list[str]]:
+    """The rows and the header."""
+    if not result.settings:
+        return [], []
+    first = result.settings[0]
+    scored = [name + " (coverage)" * (name != held_out.NAME) for name in first.scores]
+    has_stale = any(setting.stale_seeds for setting in result.settings)
+    header = [*first.flags, *first.resolved, "score", "spread", "seeds", *scored, "seconds"]
+    header += ["parameters", *["stale seeds"] * has_stale]
+    rows = [
+        [
+            *map(str, setting.flags.values()),
+            *(f"{v:g}" if isinstance(v, float) else str(v) for v in setting.resolved.values()),
+            setting.score,
+            setting.spread,
+            setting.seeds,
+            *(_score_cell(setting, name) for name in setting.scores),
+            None if setting.seconds is None else f"{setting.seconds:.1f}",
+            setting.parameters,
+            *[setting.stale_seeds] * has_stale,
+        ]
+        for setting in result.settings
+    ]
+    return rows, header
+
+
+def _score_cell(setting: Setting, name: str) -> str:
+    """A held-out score is of the corpus itself, so it has no coverage to show."""
+    share = "" if name == held_out.NAME else f" ({setting.coverage[name]:.0%})"
+    return f"{setting.scores[name]:.3f}{share}"
+
+
+def _edges(best: Setting, grid: Grid) -> list[str]:
+    lines = []
+    for name, value in best.flags.items():
+        if len(grid[name]) > 1 and all(type(v) in (int, float) for v in grid[name]):
+            ends = {min(grid[name]): "lower", max(grid[name]): "higher"}
+            if value in ends:
+                lines.append(f"It lies on the grid's edge: a {ends[value]} {name} may be better.")
+    return lines
 
 
 def summarize(

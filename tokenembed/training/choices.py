@@ -13,7 +13,7 @@ from tokenembed.models.catalog import model_of, with_model
 from tokenembed.names import TOKENIZER
 from tokenembed.reporting import logger
 from tokenembed.tokenizing.choosing import tokenizer_kind
-from tokenembed.training import devices
+from tokenembed.training import devices, hosts
 
 OWNED_BY = {"optimizer": ("learning_rate", "schedule"), "schedule": ("learning_rate",)}
 
@@ -81,13 +81,19 @@ def with_requirements(config: TrainConfig) -> TrainConfig:
 def with_backend(config: TrainConfig) -> TrainConfig:
     """Chooses the platform, the devices and the back end."""
     config = with_requirements(config)
+    if config.shard_tables and (config.replicas > 1 or model_of(config).own_optimizer):
+        raise UsageError("--shard_tables is for static models, without --replicas. Drop it.")
+    config = hosts.join_hosts(config)
+    if config.shard_tables and not config.devices:
+        found = devices.devices_of(devices.choose_platform(config))
+        config = dataclasses.replace(config, devices=len(found))
     count = devices.device_count(config)
     if config.replicas > 1 and not (count == 2 and config.optimizer == "sgd"):
         raise UsageError("--replicas=2 is for static models, with SGD, on two devices. Drop it.")
     config = dataclasses.replace(config, devices=count)
-    devices.join_hosts(config)
     obstacles = {
         f"--optimizer={config.optimizer}": config.optimizer != "sgd",
+        "--shard_tables": config.shard_tables,
         "several devices": count > 1,
         f"--platform={config.platform}": config.platform in ("gpu", "tpu"),
         "--backend=jax": config.backend == "jax",

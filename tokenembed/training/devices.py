@@ -3,52 +3,23 @@
 import contextlib
 import importlib.metadata
 import importlib.util
-import os
-import zlib
+import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from tokenembed.config import TrainConfig
-from tokenembed.errors import TokenembedError, UsageError
-from tokenembed.files import json_bytes
+from tokenembed.errors import TokenembedError
+from tokenembed.machine import host_memory
 
 if TYPE_CHECKING:
     import jax
 
 AXIS = "devices"
-Tree = TypeVar("Tree")
+_STATUS = re.compile("(UNKNOWN|UNAVAILABLE|INTERNAL|ABORTED|CANCELLED|[A-Z]+_[A-Z]+): ")
 
 
 def device_count(config: TrainConfig) -> int:
     return config.devices or max(config.processes, config.replicas)
-
-
-def join_hosts(config: TrainConfig) -> None:
-    """Connects this process to the others, which must come before JAX looks for devices."""
-    if config.processes == 1 and (config.devices or 1) == 1:
-        return
-    import jax
-
-    each, spare = divmod(config.devices or config.processes, config.processes)
-    if spare:
-        raise UsageError(f"--devices={config.devices}: use a multiple of --processes.")
-    try:
-        if each > max(jax.config.values["jax_num_cpu_devices"], 1):
-            jax.config.update("jax_num_cpu_devices", each)
-    except RuntimeError:
-        pass  # JAX has started; `make_mesh` will say if it has too few devices.
-    if config.processes > 1 and not jax.distributed.is_initialized():
-        is_local = str(config.coordinator).startswith(("127.", "localhost:"))
-        jax.distributed.initialize(
-            config.coordinator,
-            config.processes,
-            config.process_id,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=config.coordinator if is_local else None,
-        )
 
 
 def choose_platform(config: TrainConfig) -> str:
@@ -60,12 +31,48 @@ def choose_platform(config: TrainConfig) -> str:
 
     try:
         return jax.devices(None if config.platform == "auto" else config.platform)[0].platform
-    except RuntimeError:
-        extra = "tpu" if config.platform == "tpu" else "cuda"
+    except RuntimeError as error:
+        extra, reason = "tpu" if config.platform == "tpu" else "cuda", " ".join(str(error).split())
         raise TokenembedError(
-            f"--platform={config.platform}: JAX finds no such device. Check the driver and run "
-            f"pip install '.[{extra}]' in tokenembed's folder, or pass --platform=cpu."
+            f"--platform={config.platform}: JAX finds no such device ({reason[:300]}). Check the "
+            f"driver and run pip install '.[{extra}]' in tokenembed's folder, or pass "
+            "--platform=cpu."
         ) from None
+
+
+def devices_of(platform: str) -> list["jax.Device"]:
+    """JAX starts all of its plugins at once, so a broken one would take the CPU down with it."""
+    import jax.extend
+
+    try:
+        return jax.devices(platform)
+    except RuntimeError:
+        if platform != "cpu":
+            raise
+        jax.config.update("jax_platforms", "cpu")
+        jax.extend.backend.clear_backends()
+        return jax.devices(platform)
+
+
+def on_chosen_device(config: TrainConfig) -> contextlib.AbstractContextManager[Any]:
+    """For what a model computes outside its rounds, such as its first weights."""
+    if config.backend != "jax":
+        return contextlib.nullcontext()
+    import jax
+
+    return jax.default_device(make_mesh(config).local_devices[0])
+
+
+def compiler_options(platform: str, is_deterministic: bool) -> dict[str, Any]:
+    if platform != "gpu":
+        return {}
+    import jaxlib.version
+
+    options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if is_deterministic else {}
+    if (0, 10, 2) <= jaxlib.version.__version_info__ <= (0, 11, 0):
+        # These releases would add to a row by a loop of compare-and-swap (JAX's issue 38806).
+        options["xla_backend_extra_options"] = "-nvptx-allow-ftz-atomics"
+    return options
 
 
 def has_accelerator_plugin() -> bool:
@@ -77,7 +84,7 @@ def make_mesh(config: TrainConfig) -> "jax.sharding.Mesh":
     import jax
 
     each = (config.devices or config.processes) // config.processes
-    found = jax.devices(config.platform)
+    found = devices_of(config.platform)
     by_host = [[d for d in found if d.process_index == host] for host in range(config.processes)]
     if any(len(devices) < each for devices in by_host):
         raise TokenembedError(
@@ -89,39 +96,15 @@ def make_mesh(config: TrainConfig) -> "jax.sharding.Mesh":
     return jax.sharding.Mesh(chosen, (AXIS,), axis_types=(jax.sharding.AxisType.Auto,))
 
 
-def from_leader(config: TrainConfig, tree: Tree) -> Tree:
-    """Process 0's value of a tree of arrays, whose shapes are the same in all processes."""
-    if config.processes == 1:
-        return tree
-    from jax.experimental import multihost_utils
-
-    return multihost_utils.broadcast_one_to_all(tree)
-
-
-def require_agreement(config: TrainConfig, identity: dict[str, Any]) -> None:
-    own = np.uint32(zlib.crc32(json_bytes(identity)))
-    if any_process(config, bool(from_leader(config, own) != own)):
-        raise UsageError("The processes differ in their flags or corpus. Give them all the same.")
-
-
-def any_process(config: TrainConfig, flag: bool, after: Any = None) -> bool:
-    """Across processes, it first waits for the arrays `after`: exchanges must not interleave."""
-    if config.processes == 1:
-        return flag
-    import jax
-    from jax.experimental import multihost_utils
-
-    jax.block_until_ready(after)
-    return bool(multihost_utils.process_allgather(flag).any())
-
-
 @contextlib.contextmanager
 def explained_failures() -> Iterator[None]:
     """A device out of memory, or a lost process, as one line."""
     try:
         yield
     except Exception as error:
-        if type(error).__name__ != "JaxRuntimeError":
+        # A lost peer arrives as a plain ValueError, which starts with XLA's status code.
+        has_status = type(error) is ValueError and _STATUS.match(str(error))
+        if type(error).__name__ != "JaxRuntimeError" and not has_status:
             raise
         raise TokenembedError(
             f"The devices failed ({str(error).splitlines()[0][:300]}). Run again to resume; "
@@ -129,31 +112,25 @@ def explained_failures() -> Iterator[None]:
         ) from error
 
 
-def host_memory() -> float:
-    """Bytes of memory in the machine, or in the container if that has fewer."""
-    if not hasattr(os, "sysconf"):
-        return float("inf")
-    limit = Path("/sys/fs/cgroup/memory.max")
-    container = limit.read_text().strip() if limit.exists() else ""
-    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(machine, int(container)) if container.isdigit() else machine
-
-
 def training_memory(config: TrainConfig, parameters: int, step_floats: int) -> int:
     """Bytes for the parameters, their optimizer state, a copy to save, and one step's buffers."""
     copies = {"sgd": 1, "adagrad": 2}.get(config.optimizer, 3)
     replicas = (config.devices or 1) // config.processes if config.platform == "cpu" else 1
+    replicas = 1 if config.shard_tables else replicas
     return 4 * (parameters * copies * (replicas + 1) + step_floats * replicas)
 
 
 def require_memory(config: TrainConfig, parameters: int, step_floats: int) -> None:
     needed, available = training_memory(config, parameters, step_floats), host_memory()
-    if config.platform != "cpu":
+    if config.platform != "cpu" and needed <= available:
         statistics = make_mesh(config).local_devices[0].memory_stats() or {}
-        available = min(available, statistics.get("bytes_limit", available))
+        available = statistics.get("bytes_limit", available)
+        needed //= device_count(config) if config.shard_tables else 1
     if needed > available:
         raise TokenembedError(
             f"Training {parameters:,} parameters needs {needed / 1e9:,.1f} GB, but there are "
             f"{available / 1e9:,.1f} GB. Lower --d_model, --vocab_size or --step_tokens, "
             "or raise --min_count."
+            + " With more devices, pass --shard_tables."
+            * (config.platform != "cpu")
         )

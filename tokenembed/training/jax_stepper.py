@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import optax
 from jax import Array
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from tokenembed.config import TrainConfig
 from tokenembed.errors import UsageError
@@ -14,8 +14,9 @@ from tokenembed.labelled import given
 from tokenembed.models.base import Arrays, Batches, Model, TrainingData
 from tokenembed.models.objective import DenseObjective, Objective
 from tokenembed.reporting import counted
+from tokenembed.training import sharding
 from tokenembed.training.dense import init_dense_state, make_dense_step
-from tokenembed.training.devices import AXIS, make_mesh
+from tokenembed.training.devices import AXIS, compiler_options, make_mesh
 from tokenembed.training.optimizers import from_optax, make_optimizer
 from tokenembed.training.replicas import merge_replicas
 from tokenembed.training.run_folder import OPTIMIZER_PREFIX, model_tables
@@ -34,12 +35,13 @@ class JaxStepper:
         batches: Batches,
         schedule: Schedule,
     ) -> None:
-        mesh, whole = make_mesh(config), PartitionSpec()
+        mesh = make_mesh(config)
         self.description = f"JAX, on {counted(mesh.size, config.platform.upper() + ' device')}"
         self._model, self._batches, self._schedule = model, batches, schedule
-        self._axis, self._replicas = AXIS if mesh.size > 1 else None, config.replicas
-        self._replicated = NamedSharding(mesh, whole)
-        self._table_sizes: dict[str, int] = {}
+        self._mesh, self._is_sharded, self._replicas = mesh, config.shard_tables, config.replicas
+        self._axis = AXIS if mesh.size > 1 and not self._is_sharded else None
+        self._replicated = NamedSharding(mesh, PartitionSpec())
+        self._shapes: dict[str, tuple[int, ...]] = {}  # Of the tables, without padding.
 
         self._objective, own = model.objective(data), given(config.optimizer)
         self._optimizer: Any
@@ -52,42 +54,74 @@ class JaxStepper:
             self._optimizer = from_optax(own) if own else make_optimizer(config.optimizer, schedule)
         if self._replicas > 1 and not batches.damping:
             raise UsageError(f"--replicas=2 cannot merge the tables of {model.label}. Drop it.")
-        self._constants = self._to_devices((batches.constants, factors or batches.damping))
+        self.constants = self._to_devices((batches.constants, factors or batches.damping))
 
-        sharded = jax.shard_map(
-            self._round, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False
+        self._run_round = self.jitted_round(
+            mesh, compiler_options(config.platform, config.deterministic)
         )
-        options = {"xla_gpu_deterministic_ops": True} if config.deterministic else None
-        self._run_round = jax.jit(sharded, donate_argnums=0, compiler_options=options)
         self._ids_of = jax.jit(jax.vmap(jax.vmap(getattr(self._objective, "ids", lambda _: {}))))
+
+    def jitted_round(self, mesh: Mesh, options: dict[str, Any]) -> Any:
+        """A function of the state, a batch and `constants`. The mesh may be of absent devices."""
+        run, whole = self._round, PartitionSpec()
+        if self._axis:
+            run = jax.shard_map(run, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
+        return jax.jit(run, donate_argnums=0, compiler_options=options or None)
 
     def place(self, arrays: Arrays, step: int | None = None) -> TrainState:
         def restored(path: Any, fresh: Array) -> Any:
             if step is not None and fresh.ndim == 0 and fresh.dtype == np.int32:
                 return self._to_devices(np.array(step, np.int32))
             stored = arrays.get(_name(path))
-            fits = stored is not None and stored.shape == fresh.shape
-            return self._to_devices(stored) if fits else fresh
+            if stored is None or stored.shape != (self._table_shape(path, fresh) or fresh.shape):
+                return fresh
+            return self._put(stored) if self._table_shape(path, fresh) else self._to_devices(stored)
 
         tables = model_tables(arrays)
-        self._table_sizes = {name: len(table) for name, table in tables.items()}
-        state = jax.jit(self._init)(self._to_devices(tables))
+        self._shapes = {name: table.shape for name, table in tables.items()}
+        placed = jax.tree.map(self._put, tables)
+        state = jax.jit(lambda own: self._laid_out(self._init(own)), donate_argnums=0)(placed)
         return state._replace(optimizer=jax.tree.map_with_path(restored, state.optimizer))
 
     def prepare(self, number: int) -> Any:
         read = jax.tree.map(np.asarray, self._batches.read(number))
         if isinstance(self._objective, Objective) and not self._batches.to_examples:
-            self._check(read)
+            with jax.default_device(self._mesh.local_devices[0]):  # This is another thread.
+                self._check(read)
         return self._to_devices(read)
 
     def advance(self, state: TrainState, batch: Any) -> tuple[TrainState, Array]:
-        return self._run_round(state, batch, self._constants)
+        return self._run_round(state, batch, self.constants)
 
     def fetch(self, state: TrainState) -> Arrays:
-        tables = {name: state.tables[name] for name in self._table_sizes}  # JAX has sorted them.
-        named = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(state.optimizer)}
-        # Copies: a view of a device's buffer would keep the next round from reusing it.
-        return {name: np.array(leaf) for name, leaf in (tables | named).items()}
+        def whole(leaf: Array, shape: tuple[int, ...] | None) -> np.ndarray:
+            if self._is_sharded and shape:
+                return sharding.get(leaf, shape[1], self._mesh)
+            return np.array(leaf)  # A view would keep the next round from reusing the buffer.
+
+        tables = {name: whole(state.tables[name], shape) for name, shape in self._shapes.items()}
+        leaves = jax.tree.leaves_with_path(state.optimizer)
+        return tables | {_name(at): whole(leaf, self._table_shape(at, leaf)) for at, leaf in leaves}
+
+    def _put(self, table: np.ndarray) -> Array:
+        return sharding.put(table, self._mesh) if self._is_sharded else self._to_devices(table)
+
+    def _table_shape(self, path: Any, leaf: Array) -> tuple[int, ...] | None:
+        """If this part of the optimizer's state is sharded as its table is, that table's shape."""
+        if not self._is_sharded:
+            return None
+        rows, width = shape = self._shapes[path[0].key]
+        return shape if leaf.shape == (rows, width + -width % self._mesh.size) else None
+
+    def _laid_out(self, state: TrainState) -> TrainState:
+        def constrained(path: Any, leaf: Array) -> Array:
+            is_split = self._table_shape(path, leaf)
+            place = sharding.by_columns(self._mesh) if is_split else self._replicated
+            return jax.lax.with_sharding_constraint(leaf, place)
+
+        if not self._is_sharded:
+            return state
+        return TrainState(*(jax.tree.map_with_path(constrained, part) for part in state))
 
     def _init(self, tables: dict[str, Array]) -> TrainState:
         if isinstance(self._objective, DenseObjective):
@@ -99,6 +133,9 @@ class JaxStepper:
         (constants, damping), axis, objective = on_device, self._axis, self._objective
         to_examples = self._batches.to_examples
         examples = to_examples(read, constants) if to_examples else read
+        if self._is_sharded and isinstance(objective, Objective):
+            widths = {name: shape[1] for name, shape in self._shapes.items()}
+            objective = sharding.without_padding(objective, widths, self._mesh)
         if isinstance(objective, DenseObjective):
             step = make_dense_step(objective._replace(rate_factors=damping), self._optimizer, axis)
             after, losses = jax.lax.scan(step, before, examples)
@@ -114,7 +151,7 @@ class JaxStepper:
             merged = merge_replicas(before.tables, after.tables, damping, rate * len(losses), AXIS)
             after, losses = after._replace(tables=after.tables | merged), jax.lax.psum(losses, axis)
         tables = self._model.after_round(before.tables, after.tables, constants)
-        return after._replace(tables=tables), losses
+        return self._laid_out(after._replace(tables=tables)), losses
 
     def _check(self, examples: Any) -> None:
         """On a device, an ID out of range would silently take another row."""
@@ -126,10 +163,9 @@ class JaxStepper:
                 f"axes ({steps}, batch)."
             )
         for name, ids in jax.tree.map(np.asarray, self._ids_of(examples)).items():
-            if (size := self._table_sizes.get(name)) is None:
-                raise UsageError(
-                    f"{label} has no table {name!r}. Name one of {[*self._table_sizes]}."
-                )
+            if name not in self._shapes:
+                raise UsageError(f"{label} has no table {name!r}. Name one of {[*self._shapes]}.")
+            size = self._shapes[name][0]
             if ids.dtype.kind not in "iu" or not 0 <= ids.min() <= ids.max() < size:
                 raise UsageError(
                     f"{label} asks for the rows {ids.min()} to {ids.max()} of {name!r}. "

@@ -11,7 +11,7 @@ from tokenembed.formats.checkpoint import Checkpoint, write_checkpoint
 from tokenembed.models.base import Batches, Model, Stepper, TrainingData
 from tokenembed.parallel import map_ahead, map_in_turns
 from tokenembed.reporting import logger, progress
-from tokenembed.training.devices import any_process
+from tokenembed.training.hosts import any_process, each_of_any_process
 from tokenembed.training.metrics import Metrics, Scorer
 from tokenembed.training.run_folder import RunFolder
 
@@ -61,9 +61,14 @@ def run_loop(
             metrics.expect(losses)
             advance(words / per_epoch)
             is_last, ends_epoch = done == start.rounds, done % per_epoch == 0
-            is_signalled = not is_last and any_process(config, bool(signalled), (state, losses))
-            is_due = folder.is_kept and (is_signalled or time.monotonic() >= next_save)
-            if is_last or is_due or (ends_epoch and (score or should_stop)):
+            is_due = folder.is_kept and time.monotonic() >= next_save
+            # Fetching sharded tables takes every process, so they agree on when.
+            wishes = [bool(signalled), is_due, ends_epoch and bool(score or should_stop)]
+            is_signalled, is_due, is_looked_at = each_of_any_process(
+                config, wishes, (state, losses)
+            )
+            is_due = is_due or is_signalled
+            if is_last or is_due or is_looked_at:
                 arrays = stepper.fetch(state)
                 metrics.settle(arrays, score if ends_epoch else None)
                 reached = start._replace(

@@ -24,21 +24,22 @@ from tokenembed.files import PathLike
 from tokenembed.fingerprints import fingerprint
 from tokenembed.formats import model_folder
 from tokenembed.formats.checkpoint import Checkpoint
+from tokenembed.formats.stored import release_files
 from tokenembed.habits import answers_habits
 from tokenembed.labelled import given
 from tokenembed.loading import as_embeddings
+from tokenembed.machine import core_count
 from tokenembed.models.base import CONFIG_FIELDS, Arrays, Batches, Model, Stepper, TrainingData
 from tokenembed.models.catalog import model_of, warn_of_unread_flags, with_settings_of
 from tokenembed.names import METRICS
 from tokenembed.options import warn_of_unused
-from tokenembed.parallel import core_count
 from tokenembed.progress_bars import showing_progress
 from tokenembed.reporting import counted, logger
 from tokenembed.text.splitters import RULES
 from tokenembed.text.tokenizer import Tokenizer
 from tokenembed.tokenizing.cache import encode_corpus
 from tokenembed.tokenizing.choosing import with_tokens
-from tokenembed.training import choices, devices, warm_start
+from tokenembed.training import choices, devices, hosts, warm_start
 from tokenembed.training.loop import run_loop
 from tokenembed.training.metrics import Record
 from tokenembed.training.resuming import asked_values, starting_point
@@ -98,6 +99,8 @@ def train(
         outputs = [Path(output_dir, name) for name in model_folder.FILES]
         require_no_input(outputs, choices.input_files(opened, config), "--output_dir")
     source = warm_start.open_source(config)
+    if source and overwrite:
+        release_files(source)  # The run may replace them.
     config = choices.with_backend(warm_start.inherit_settings(config, source) if source else config)
     benchmarks = load_benchmarks(config.benchmarks) if config.benchmarks else []
     with contextlib.ExitStack() as stack:
@@ -116,7 +119,7 @@ def _encode(
 ) -> tuple[Tokenizer, EncodedCorpus]:
     """By the rules of the folder's checkpoint, if it turns out to be this corpus's."""
     stored = folder.resumable(asked_values(config))  # Other flags are refused before any reading.
-    rules = int(devices.from_leader(config, np.int32(stored.rules if stored else RULES)))
+    rules = int(hosts.from_leader(config, np.int32(stored.rules if stored else RULES)))
     is_cached = config.cache_dir is not None and corpus.is_repeatable
     cache = Path(config.cache_dir or "").expanduser() if is_cached else folder.scratch
 
@@ -128,7 +131,7 @@ def _encode(
         if config.backend == "jax":  # It takes seconds, which reading hides.
             importer.submit(importlib.import_module, "tokenembed.training.jax_stepper")
         tokenizer, encoded = encode(rules)
-    is_other_run = rules < RULES and devices.any_process(
+    is_other_run = rules < RULES and hosts.any_process(
         config, stored is not None and not folder.resumable({"corpus": encoded.fingerprint})
     )
     if is_other_run and corpus.can_reread:
@@ -155,7 +158,11 @@ def train_encoded(
     """`config` has its back end. A sweep hashes the model's code before it travels to a worker."""
     threads, asked = config.threads or core_count(), asked_values(config)
     code_of_model = code_of_model or own_code(config)
-    with ThreadPoolExecutor(threads) as pool, devices.explained_failures():
+    with (
+        ThreadPoolExecutor(threads) as pool,
+        devices.explained_failures(),
+        devices.on_chosen_device(config),
+    ):
         data = _training_data(corpus, corpus_name, tokenizer, config, source, folder, pool, threads)
         model = model_of(config).with_defaults(data)
         size = model.size(len(data.vocabulary))
@@ -241,7 +248,7 @@ def _training_data(
         splits_words=tokenizer.splits_words,
         optimizer=config.optimizer,
         platform=config.platform,
-        devices=devices.device_count(config),
+        devices=1 if config.shard_tables else devices.device_count(config),
         warm=warm_start.warm_start(source, corpus, len(vocabulary), config) if source else None,
         scratch=folder.scratch,
         pool=pool,

@@ -78,11 +78,10 @@ class RunFolder:
             self.checkpoint_path.unlink()
 
     def clear_scratch(self, kept: str = "") -> None:
+        """All but the lock, which Windows and NFS would not delete while it is held."""
         for file in self.scratch.iterdir():
-            if _SCRATCH_FILE.fullmatch(file.name) and file.name != kept:
+            if _SCRATCH_FILE.fullmatch(file.name) and file.name not in (kept, "lock"):
                 remove(file)
-        with contextlib.suppress(OSError):  # Someone else's files stay.
-            self.scratch.rmdir()
 
 
 def require_same(
@@ -136,17 +135,25 @@ def open_run_folder(path: PathLike, overwrite: bool, is_kept: bool = True) -> It
     folder.scratch.mkdir(parents=True, exist_ok=True)
     if has_model or (not is_started and os.path.lexists(folder.path / METRICS)):
         (folder.scratch / METRICS).touch()
-    with locked(folder.scratch / "lock", folder.path):
-        remove_partials(folder.path, "new")
-        remove_partials(folder.scratch)
-        try:
-            yield folder
-        except BaseException as error:
-            if isinstance(error, DivergenceError) or not folder.checkpoint_path.exists():
-                if not current_file(folder.path, MODEL).exists():
-                    folder.metrics_path.unlink(missing_ok=True)
-                folder.clear_scratch()
-                if is_new and not any(folder.path.iterdir()):
-                    folder.path.rmdir()
-            raise
-        folder.clear_scratch(kept=CHECKPOINT)  # Only a run that was stopped still has one.
+    is_cleared = False
+    try:
+        with locked(folder.scratch / "lock", folder.path):
+            remove_partials(folder.path, "new")
+            remove_partials(folder.scratch)
+            try:
+                yield folder
+            except BaseException as error:
+                if isinstance(error, DivergenceError) or not folder.checkpoint_path.exists():
+                    if not current_file(folder.path, MODEL).exists():
+                        folder.metrics_path.unlink(missing_ok=True)
+                    folder.clear_scratch()
+                    is_cleared = True
+                raise
+            folder.clear_scratch(kept=CHECKPOINT)  # Only a run that was stopped still has one.
+            is_cleared = True
+    finally:
+        if is_cleared:
+            remove(folder.scratch / "lock")
+            for emptied in (folder.scratch, folder.path)[: 1 + is_new]:
+                with contextlib.suppress(OSError):  # A model, or someone else's files, stay.
+                    emptied.rmdir()

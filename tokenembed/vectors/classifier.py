@@ -1,7 +1,7 @@
 """A model that was trained on labels, and gives them to new texts. It needs no JAX."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -39,8 +39,11 @@ class ClassifierEmbeddings(Embeddings):
         """The best label for each text. One string alone gives one label."""
         if isinstance(texts, str):
             return self.predict([texts])[0]  # type: ignore[return-value]
-        labels, batches = self.about.labels, self.probability_batches(documents_of(texts, "texts"))
-        return [labels[best] for batch in batches for best in batch.argmax(1).tolist()]
+        labels, batches = (
+            self.about.labels,
+            self._batches(documents_of(texts, "texts"), lambda s: s.argmax(1)),
+        )
+        return [labels[best] for batch in batches for best in batch.tolist()]
 
     def probabilities(self, texts: Iterable[str]) -> np.ndarray:
         """(n, labels). A row sums to 1, unless texts had several labels in training."""
@@ -50,8 +53,19 @@ class ClassifierEmbeddings(Embeddings):
         return np.vstack([none, *self.probability_batches(documents_of(texts, "texts"))])
 
     def probability_batches(self, documents: Iterable[Document]) -> Iterator[np.ndarray]:
+        if self.about.fasttext_loss:
+            return self._batches(documents, lambda chances: chances)
+        return self._batches(documents, lambda s: parts.chances(s, self.about.has_several_labels))
+
+    def _batches(
+        self, documents: Iterable[Document], finish: Callable[[np.ndarray], np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        def judge(batch: Sequence[Document]) -> tuple[np.ndarray, int]:
+            scores, blind = self._judge(batch)
+            return finish(scores), blind
+
         blind, most = 0, max(_SCORES_AT_ONCE // len(self.about.labels), 1)
-        for chances, more in map_in_threads(self._judge, batches_of(documents, CHUNK_LENGTH, most)):
+        for chances, more in map_in_threads(judge, batches_of(documents, CHUNK_LENGTH, most)):
             blind += more
             yield chances
         if blind:
@@ -70,7 +84,7 @@ class ClassifierEmbeddings(Embeddings):
         return about
 
     def _judge(self, documents: Sequence[Document]) -> tuple[np.ndarray, int]:
-        """The probabilities, and how many texts had nothing to go by."""
+        """The scores, or fastText's probabilities; and how many texts had nothing to go by."""
         if self.about.fasttext_loss:
             return fasttext_labels.judge(self, self.about, documents)
         lines = [d if isinstance(d, list) else on_one_line(d) for d in documents]
@@ -86,7 +100,6 @@ class ClassifierEmbeddings(Embeddings):
         vectors += summed_rows(self.other_arrays[parts.RUN_ROWS], runs, counts)
         vectors /= np.sqrt(lengths.clip(1))[:, None]
         rows = self.other_arrays[parts.LABEL_ROWS]
-        chances = parts.chances(
-            vectors @ rows[:, :-1].T + rows[:, -1], self.about.has_several_labels
-        )
-        return chances, int((~vectors.any(1)).sum())
+        scores = vectors @ rows[:, :-1].T
+        scores += rows[:, -1]
+        return scores, int((~vectors.any(1)).sum())

@@ -13,11 +13,18 @@ from tokenembed import checks
 from tokenembed.errors import MissingExtraError, UnknownTokenError, UsageError
 from tokenembed.files import PathLike
 from tokenembed.formats.model_folder import write_model
-from tokenembed.formats.stored import ROW_ARRAYS, StoredVectors, checked_tokens, require_finite
+from tokenembed.formats.stored import (
+    ROW_ARRAYS,
+    StoredVectors,
+    checked_tokens,
+    release_files,
+    require_finite,
+)
 from tokenembed.formats.token_list import TokenList
 from tokenembed.formats.vector_files import export_vectors, read_vectors
 from tokenembed.habits import answers_habits, missing_attribute
-from tokenembed.reporting import brief, counted, logger
+from tokenembed.reporting import brief, counted, logger, shown
+from tokenembed.tables import notebook_table
 from tokenembed.text.documents import documents_of, is_id
 from tokenembed.text.splitters import normalize_token, split_spaces, split_words
 from tokenembed.text.tokenizer import Tokenizer, layers_of, without_caches
@@ -78,6 +85,8 @@ class Embeddings(StoredVectors):
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Writes a model folder."""
         path, overwrite = checks.path("path", path), checks.switch("overwrite", overwrite)
+        if overwrite:
+            release_files(self)
         write_model(self._to_store(), path, overwrite)
 
     def export(self, path: PathLike, format: str = "word2vec", overwrite: bool = False) -> None:
@@ -91,6 +100,13 @@ class Embeddings(StoredVectors):
 
     def __repr__(self) -> str:
         return f"Embeddings({len(self):,} tokens, d_model={self.d_model})"
+
+    def _repr_html_(self) -> str:
+        counts = [None] * 8 if self.counts is None else self.counts[:8].tolist()
+        first = zip(self.tokens[:8], counts, self.matrix[:8, :5].tolist(), strict=False)
+        rows = [[shown(token), count, *vector] for token, count, vector in first]
+        columns = map(str, range(min(self.d_model, 5)))
+        return notebook_table([f"{self!r}. It begins:"], rows, ["token", "count", *columns])
 
     def __len__(self) -> int:
         return len(self.tokens)

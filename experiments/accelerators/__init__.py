@@ -1,0 +1,1 @@
+"""Checking and timing the rounds of every model for GPUs and TPUs."""

@@ -1,0 +1,41 @@
+import importlib.util
+
+import numpy as np
+
+import tokenembed as te
+from tokenembed.pictures.projection import neighborhood_map, project
+from tokenembed.vectors.basics import unit_vectors
+
+
+def test_the_map_keeps_neighbours_that_pca_loses_and_repeats():
+    random = np.random.default_rng(0)
+    units = unit_vectors(
+        random.normal(size=(30, 40)).repeat(6, 0) + random.normal(size=(180, 40)) / 2
+    )
+
+    def kept(points):
+        nearest = ((points[:, None] - points) ** 2).sum(-1).argsort()[:, 1:6]
+        return (nearest // 6 == np.arange(180)[:, None] // 6).mean()
+
+    points = neighborhood_map(units).points
+    assert kept(project(units).points) < 0.6 < 0.95 < kept(points)
+    assert (points == neighborhood_map(units).points).all()
+
+
+def test_without_the_library_the_page_has_pca_and_a_japanese_example(tmp_path, monkeypatch, notes):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    tokens = ["の", "は", "king", "man", "woman", "王", "男", "女"]
+    te.explore(te.Embeddings(tokens, np.eye(8)), tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "PCA keeps" in page and 'placeholder="王 - 男 + 女"' in page and "[plot]" in notes.text
+
+
+def test_notebooks_get_tables_and_figures(demo_model, tmp_path):
+    vectors = te.load(demo_model)
+    (tmp_path / "<b>.txt").write_text("cat dog 3\nking queen 2\ncat king 1\n")
+    assert "<td>&lt;b&gt;.txt</td>" in te.evaluate(vectors, tmp_path / "<b>.txt")._repr_html_()
+    figure = te.plot(vectors, ["猫"], pairs=[("man", "king")], groups={"pets": ["cat", "dog"]})
+    assert {"猫", "king", "dog"} <= {text.get_text() for text in figure.axes[0].texts}
+    assert figure._repr_png_().startswith(b"\x89PNG") and te.plot(vectors, kind="curves").axes
+    vectors.tokens[0] = "<script>"
+    assert "&lt;script&gt;" in vectors._repr_html_() and vectors._repr_html_().count("<tr>") == 9
