@@ -18,7 +18,7 @@ from experiments.accelerators.rounds import Round, computations, first_round, st
 from experiments.benchmarks.measure import print_header, print_row
 from tokenembed.config import MODELS
 from tokenembed.models import rates
-from tokenembed.training.devices import AXIS, compiler_options
+from tokenembed.training.devices import AXIS, ask_for_native_atomics
 
 GPUS = flags.DEFINE_string("gpus", None, "A folder of XLA's descriptions.", required=True)
 ONLY = flags.DEFINE_list("models", list(MODELS), "Those to compile.")
@@ -69,6 +69,7 @@ def _is_scatter(step: Any, text: str) -> bool:
 
 
 def main(argv: list[str]) -> None:
+    ask_for_native_atomics()
     jax.config.update("jax_platforms", "cpu")
     print_header("Model", "GPU", "Kernels in a step", "MB of buffers written", "Faults")
     has_faults = False
@@ -79,15 +80,14 @@ def main(argv: list[str]) -> None:
                 "", "cuda", target_config=description.read_text(), topology="1x1x1"
             ).devices
             with tempfile.TemporaryDirectory() as dump:
-                options = compiler_options("gpu", is_deterministic=False)
-                options |= {"xla_gpu_autotune_level": 0, "xla_dump_to": dump}
+                options = {"xla_gpu_autotune_level": 0, "xla_dump_to": dump}
                 if model in _ENCODERS:  # Triton's products are tuned on the device itself.
                     options["xla_gpu_enable_triton_gemm"] = False
                 run = own.stepper.jitted_round(jax.sharding.Mesh([device], (AXIS,)), options)
                 text = run.lower(*own.shapes(device)).compile().as_text()
                 ptx = "".join(file.read_text() for file in Path(dump).glob("*.ptx"))
             if keep := os.environ.get("KEEP"):
-                Path(keep, f"{model}.{description.stem}.txt").write_text(text)
+                Path(keep, f"{model}.{description.stem}.txt").write_text(text); Path(keep, f"{model}.{description.stem}.ptx").write_text(ptx)
             kernels = [step for step in step_instructions(text) if step.kind in _KERNELS]
             written = sum(step.bytes for step in kernels if not _is_scatter(step, text))
             found = faults(text, ptx, own, model)

@@ -2,14 +2,14 @@
 
 import numpy as np
 import regex
-from scipy import sparse
+from scipy import sparse, special
 
 from tokenembed.parallel import map_in_threads
 from tokenembed.reporting import Advance
 from tokenembed.vectors.basics import inverse_norms, unit_vectors
 from tokenembed.vectors.weighting import frequency_weights
 
-# Chosen on STS-B's development set, except the rule for kanji, which was chosen on JSTS.
+# Chosen on STS-B's development set, except the rules for kanji (JSTS) and breadth (Banking77).
 _RIDGE = 0.5
 _STEPS = 12
 _KEPT_MEAN = 0.3  # Of the teacher's mean, in units of its vectors' spread. None at all is worse.
@@ -17,6 +17,7 @@ _EVENING = 0.2  # An axis is scaled by its variance to minus this power.
 _NUMBER_WEIGHT = 2
 _KANJI_OR_KATAKANA = regex.compile(r"[\p{Han}\p{Katakana}]")
 _RARE_SHARE = 3e-4
+_BROAD_PERPLEXITY = 1500  # Of single tokens in an encyclopedia. Banking77's questions have 200.
 _COLUMNS_AT_ONCE = 64  # Columns are independent, and so many of every row stay in the cache.
 _SENTENCES_FOR_AXES = 50_000
 
@@ -38,7 +39,9 @@ def fit_table(
     spread = max(1 - mean @ mean, 0) ** 0.5
     targets -= mean * max(1 - _KEPT_MEAN * spread * inverse_norms(mean), 0)
     targets *= inverse_norms(targets)[:, None]
-    weights = frequency_weights(shares)[:, None]
+    # In a corpus on one subject, the frequent words include those that matter most.
+    breadth = min(np.exp(special.entr(shares).sum()) / _BROAD_PERPLEXITY, 1)
+    weights = frequency_weights(shares * breadth)[:, None]
     start = unit_vectors(alone - alone.mean(0)) * weights
     table = _solve(bags, targets, start, advance)
     # What the fit did to well-seen rare tokens is learned as a linear map, and done to all.

@@ -18,7 +18,7 @@ _CONTENT = regex.compile(r"\b[\p{Lu}\p{Ll}]{3,}\b|\p{Han}{1,4}|[\p{Katakana}ー]
 _LONGEST_SENTENCE = 300  # Characters.
 _CLAUSE_UNITS = (4, 11)
 _COMMON_SHARE = 1e-3  # Words more common than this are never swapped, so the grammar stays.
-_SWAPPED_SHARE = 0.6
+_SWAPPED_SHARE, _SWAPPED_PASSES = 0.6, 6
 _FLATTENING = 0.4  # Swapped-in words are drawn by their counts to this power.
 _COUNTED_SENTENCES = 200_000
 _AT_ONCE = 2048
@@ -57,25 +57,28 @@ def sample_sentences(blocks: Iterable[str], count: int, seed: int) -> list[str]:
 def make_lessons(
     sentences: Sequence[str], budget: int, lengths_of: Callable[[list[str]], np.ndarray], seed: int
 ) -> list[str]:
-    """Texts of about `budget` tokens in all, a third of each kind, and fewer from a small corpus.
+    """Texts of about `budget` tokens in all, a third of each kind.
 
     A clause tells more about each of its words than a sentence does. A clause with words swapped
-    for rarer ones covers the tail of the vocabulary, which the budget would never reach.
+    for rarer ones covers the tail of the vocabulary, which the budget would never reach. A small
+    corpus is cut up several times over, or the fit would learn its sentences by heart.
     """
     generator, third = np.random.default_rng(seed), len(sentences) // 3
 
-    def clauses(start: int) -> Iterator[str]:
-        for sentence in itertools.chain(sentences[start:], sentences[:start]):
+    def clauses(start: int, passes: int) -> Iterator[str]:
+        in_turn = itertools.islice(itertools.cycle(sentences), start, start + passes * len(sentences))
+        for sentence in in_turn:
             units = _GAP.split(sentence)
             parts = max(round(len(units) / generator.integers(*_CLAUSE_UNITS)), 1)
             bounds = [len(units) * part // parts for part in range(parts + 1)]
             yield from ("".join(units[a:b]).strip() for a, b in itertools.pairwise(bounds))
 
     swap = _swapper(sentences[:_COUNTED_SENTENCES], generator)
-    kinds = [iter(sentences), clauses(third), map(swap, clauses(2 * third))]
+    kinds = [iter(sentences), clauses(third, 2), map(swap, clauses(2 * third, _SWAPPED_PASSES))]
     lessons: dict[str, None] = {}
+    left = 0
     for texts in kinds:
-        left = budget // len(kinds)
+        left = max(left, 0) + budget // len(kinds)
         while left > 0 and (batch := list(itertools.islice(texts, _AT_ONCE))):
             costs = (lengths_of(batch) + 2).cumsum()  # The teacher puts two tokens around each.
             lessons |= dict.fromkeys(batch[: costs.searchsorted(left) + 1])

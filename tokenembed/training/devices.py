@@ -3,6 +3,7 @@
 import contextlib
 import importlib.metadata
 import importlib.util
+import os
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,7 @@ def choose_platform(config: TrainConfig) -> str:
         return "cpu"
     import jax
 
+    ask_for_native_atomics()
     try:
         return jax.devices(None if config.platform == "auto" else config.platform)[0].platform
     except RuntimeError as error:
@@ -63,16 +65,17 @@ def on_chosen_device(config: TrainConfig) -> contextlib.AbstractContextManager[A
     return jax.default_device(make_mesh(config).local_devices[0])
 
 
-def compiler_options(platform: str, is_deterministic: bool) -> dict[str, Any]:
-    if platform != "gpu":
-        return {}
+def ask_for_native_atomics() -> None:
+    """Some releases add to a row on a GPU by a loop of compare-and-swap (JAX's issue 38806).
+
+    XLA takes the cure only from the environment, and only before JAX has started.
+    """
     import jaxlib.version
 
-    options: dict[str, Any] = {"xla_gpu_deterministic_ops": True} if is_deterministic else {}
-    if (0, 10, 2) <= jaxlib.version.__version_info__ <= (0, 11, 0):
-        # These releases would add to a row by a loop of compare-and-swap (JAX's issue 38806).
-        options["xla_backend_extra_options"] = "-nvptx-allow-ftz-atomics"
-    return options
+    flags, is_slow = os.environ.get("XLA_FLAGS", ""), (0, 10, 2) <= jaxlib.version.__version_info__ <= (0, 11, 0)
+    has_cuda = importlib.util.find_spec("jax_plugins") is not None
+    if is_slow and has_cuda and "xla_backend_extra_options" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_backend_extra_options=-nvptx-allow-ftz-atomics".strip()
 
 
 def has_accelerator_plugin() -> bool:

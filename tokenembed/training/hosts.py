@@ -12,7 +12,7 @@ import numpy as np
 from tokenembed.config import AUTOMATIC, TrainConfig
 from tokenembed.errors import TokenembedError, UsageError
 from tokenembed.files import json_bytes
-from tokenembed.training.devices import device_count
+from tokenembed.training.devices import ask_for_native_atomics, device_count
 
 Tree = TypeVar("Tree")
 _LOCAL_RANKS = ("SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK", "LOCAL_RANK")
@@ -52,6 +52,7 @@ def _join_cluster(config: TrainConfig) -> TrainConfig:
     """JAX reads the environment of Slurm, Open MPI, Kubernetes or a TPU pod."""
     import jax
 
+    ask_for_native_atomics()
     try:
         if not jax.distributed.is_initialized():
             jax.distributed.initialize()

@@ -16,7 +16,7 @@ from tokenembed.models.objective import DenseObjective, Objective
 from tokenembed.reporting import counted
 from tokenembed.training import sharding
 from tokenembed.training.dense import init_dense_state, make_dense_step
-from tokenembed.training.devices import AXIS, compiler_options, make_mesh
+from tokenembed.training.devices import AXIS, make_mesh
 from tokenembed.training.optimizers import from_optax, make_optimizer
 from tokenembed.training.replicas import merge_replicas
 from tokenembed.training.run_folder import OPTIMIZER_PREFIX, model_tables
@@ -56,9 +56,8 @@ class JaxStepper:
             raise UsageError(f"--replicas=2 cannot merge the tables of {model.label}. Drop it.")
         self.constants = self._to_devices((batches.constants, factors or batches.damping))
 
-        self._run_round = self.jitted_round(
-            mesh, compiler_options(config.platform, config.deterministic)
-        )
+        options = {"xla_gpu_deterministic_ops": True} if config.deterministic else {}
+        self._run_round = self.jitted_round(mesh, options)
         self._ids_of = jax.jit(jax.vmap(jax.vmap(getattr(self._objective, "ids", lambda _: {}))))
 
     def jitted_round(self, mesh: Mesh, options: dict[str, Any]) -> Any:
