@@ -87,7 +87,8 @@ def main(argv: list[str]) -> None:
                 text = run.lower(*own.shapes(device)).compile().as_text()
                 ptx = "".join(file.read_text() for file in Path(dump).glob("*.ptx"))
             if keep := os.environ.get("KEEP"):
-                Path(keep, f"{model}.{description.stem}.txt").write_text(text); Path(keep, f"{model}.{description.stem}.ptx").write_text(ptx)
+                Path(keep, f"{model}.{description.stem}.txt").write_text(text)
+                Path(keep, f"{model}.{description.stem}.ptx").write_text(ptx)
             kernels = [step for step in step_instructions(text) if step.kind in _KERNELS]
             written = sum(step.bytes for step in kernels if not _is_scatter(step, text))
             found = faults(text, ptx, own, model)

@@ -66,7 +66,9 @@ def make_lessons(
     generator, third = np.random.default_rng(seed), len(sentences) // 3
 
     def clauses(start: int, passes: int) -> Iterator[str]:
-        in_turn = itertools.islice(itertools.cycle(sentences), start, start + passes * len(sentences))
+        in_turn = itertools.islice(
+            itertools.cycle(sentences), start, start + passes * len(sentences)
+        )
         for sentence in in_turn:
             units = _GAP.split(sentence)
             parts = max(round(len(units) / generator.integers(*_CLAUSE_UNITS)), 1)

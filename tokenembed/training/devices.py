@@ -72,10 +72,15 @@ def ask_for_native_atomics() -> None:
     """
     import jaxlib.version
 
-    flags, is_slow = os.environ.get("XLA_FLAGS", ""), (0, 10, 2) <= jaxlib.version.__version_info__ <= (0, 11, 0)
+    flags, is_slow = (
+        os.environ.get("XLA_FLAGS", ""),
+        (0, 10, 2) <= jaxlib.version.__version_info__ <= (0, 11, 0),
+    )
     has_cuda = importlib.util.find_spec("jax_plugins") is not None
     if is_slow and has_cuda and "xla_backend_extra_options" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_backend_extra_options=-nvptx-allow-ftz-atomics".strip()
+        os.environ["XLA_FLAGS"] = (
+            f"{flags} --xla_backend_extra_options=-nvptx-allow-ftz-atomics".strip()
+        )
 
 
 def has_accelerator_plugin() -> bool:
