@@ -3,7 +3,7 @@
 It needs JAX's CUDA plugin and CUDA's compiler, but no device. Nothing is run, so nothing is timed.
 """
 
-import os
+import logging
 import re
 import tempfile
 from pathlib import Path
@@ -36,7 +36,7 @@ _HOST = re.compile(r"\b(?:infeed|outfeed|send|recv)\(|python_\w*callback|MoveToH
 def round_of(model: str) -> Round:
     """With a GPU's step, on random tokens."""
     lines = np.random.default_rng(0).integers(_VOCABULARY, size=(8000, 40))
-    settings: dict[str, Any] = {"model": model, "platform": "cpu", "subsample": None}
+    settings: dict[str, Any] = {"model": model, "platform": "cpu"}
     if model == "classifier":
         texts = [f"__label__{line[0] % 7} {' '.join(map(str, line))}" for line in lines[:900]]
         return first_round(texts, **settings)
@@ -47,9 +47,9 @@ def round_of(model: str) -> Round:
 
 def faults(text: str, ptx: str, own: Round, model: str) -> list[str]:
     tables, found = own.arguments[0].tables, []
-    if "atom.global.cas" in ptx or "atom.cas" in ptx or re.search(r"atom\.\S*cas\.b32", ptx):
+    if re.search(r"\batom\.\S*cas\b", ptx):
         found.append("adds by compare-and-swap")
-    if not re.search(r"(?:atom|red)\.\S*add\.\S*f32", ptx):
+    if not re.search(r"\b(?:atom|red)\.\S*(?:add\.\S*f32|f32\.add)", ptx):
         found.append("has no native atomic add")
     if text.partition("\n")[0].count("-alias)") < len(tables):
         found.append("does not reuse its tables' memory")
@@ -70,6 +70,7 @@ def _is_scatter(step: Any, text: str) -> bool:
 
 def main(argv: list[str]) -> None:
     ask_for_native_atomics()
+    logging.getLogger("tokenembed").setLevel(logging.WARNING)
     jax.config.update("jax_platforms", "cpu")
     print_header("Model", "GPU", "Kernels in a step", "MB of buffers written", "Faults")
     has_faults = False
@@ -86,9 +87,6 @@ def main(argv: list[str]) -> None:
                 run = own.stepper.jitted_round(jax.sharding.Mesh([device], (AXIS,)), options)
                 text = run.lower(*own.shapes(device)).compile().as_text()
                 ptx = "".join(file.read_text() for file in Path(dump).glob("*.ptx"))
-            if keep := os.environ.get("KEEP"):
-                Path(keep, f"{model}.{description.stem}.txt").write_text(text)
-                Path(keep, f"{model}.{description.stem}.ptx").write_text(ptx)
             kernels = [step for step in step_instructions(text) if step.kind in _KERNELS]
             written = sum(step.bytes for step in kernels if not _is_scatter(step, text))
             found = faults(text, ptx, own, model)

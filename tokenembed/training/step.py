@@ -52,6 +52,9 @@ def make_step(
         ids = jax.vmap(objective.ids)(batch)
         # Differentiating through the lookup would build a dense (V, d_model) gradient.
         rows = Tables({name: state.tables[name] for name in ids})(ids)
+        # Fused into the other table's update, a lookup makes a GPU copy its whole table every step.
+        largest = max(rows, key=lambda name: rows[name].size)
+        rows = jax.lax.optimization_barrier(rows | {largest: None}) | {largest: rows[largest]}
         gradients, _ = jax.vmap(jax.grad(objective.loss, has_aux=True))(rows, batch)
         measured = jax.tree.map(lambda leaf: leaf[::LOSS_STRIDE], (rows, batch))
         losses = jnp.stack(jax.vmap(objective.loss)(*measured), axis=-1)
