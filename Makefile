@@ -6,8 +6,8 @@ BIN := .venv/bin
 demo: .venv/.installed
 	$(BIN)/python launch.py
 
-# SHARED=FOLDER adds the tests on real data. The explorer's tests run if Chromium is on the PATH,
-# and BROWSER_TESTS=1 makes it an error that it is not.
+# SHARED=FOLDER adds the tests on real data. The explorer's tests run if Chromium and Firefox are
+# on the PATH, and BROWSER_TESTS=1 makes it an error that they are not.
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest -q -n 2 --dist=loadfile $(if $(SHARED),--shared=$(SHARED)) $(if $(BROWSER_TESTS),--browser)
 

@@ -34,7 +34,7 @@ def pytest_unconfigure():
 
 def pytest_addoption(parser):
     parser.addoption("--shared", help="The folder whose data/ holds real corpora and vector files.")
-    parser.addoption("--browser", action="store_true", help="Fail, not skip, without Chromium.")
+    parser.addoption("--browser", action="store_true", help="Fail, not skip, without browsers.")
 
 
 @pytest.fixture(scope="session")

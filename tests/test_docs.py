@@ -7,8 +7,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import tokenembed as te
 from tokenembed.cli.flags import parse
 from tokenembed.cli.main import COMMANDS, find_command
 
@@ -39,15 +42,35 @@ def run_commands(code, cli):
             subprocess.run(line, shell=True, check=True)
 
 
-@pytest.mark.parametrize("page", ["tutorial.md", "tutorial.ja.md", "python.md", "gensim.md"])
-def test_pages_run_from_top_to_bottom(page, cli):
+def run_page(page, cli):
+    """A model of the tests' own stands in for the teacher."""
     names = {}
     for language, code in blocks(page):
         if language == "python":
             exec(code, names)
-        elif language == "sh":
-            run_commands(code, cli)
-    assert "vectors" in names
+        elif language == "sh" and not code.startswith(("make", "pip")):
+            run_commands(re.sub(r"--teacher=\S+", "--teacher=runs/en", code), cli)
+    return names
+
+
+@pytest.mark.parametrize("page", ["tutorial.md", "tutorial.ja.md", "python.md", "gensim.md"])
+def test_pages_run_from_top_to_bottom(page, cli):
+    assert "vectors" in run_page(page, cli)
+
+
+def test_the_pages_on_other_tasks_run(cli, demo_model, small_corpus):
+    lines = shutil.copy(small_corpus, Path("text.txt")).read_text("utf-8").splitlines()[:200]
+    topics = ["animal" if "cat" in line else "other" for line in lines]
+    pd.DataFrame({"id": range(200), "text": lines, "topic": topics}).to_csv("tickets.csv")
+    events = np.random.default_rng(0).integers(20, size=(300, 3))
+    pd.DataFrame(events, columns=["user", "product", "time"]).to_csv("events.csv")
+    np.savetxt("baskets.txt", events, "%d")
+    np.savetxt("edges.csv", events[:, :2], "%d", ",")
+    for name in ("en", "ja", "old", "new"):
+        shutil.copytree(demo_model, f"runs/{name}")
+    Path("en-ja.txt").write_text("".join(f"{t} {t}\n" for t in te.load(demo_model).tokens), "utf-8")
+    for page in ("sentences.md", "classifier.md", "items.md", "aligning.md"):
+        assert "te" in run_page(page, cli)
 
 
 def test_the_research_page_runs():

@@ -107,15 +107,18 @@ def test_what_is_not_implemented_is_refused_by_name(change, words, tmp_path, cli
 
 
 class Hub(http.server.BaseHTTPRequestHandler):
-    """Serves the tiny BERT as tiny/bert."""
+    """Serves each of `folders` as tiny/NAME."""
+
+    folders = {"bert": FIXTURES / "bert"}
 
     def do_HEAD(self):
-        name = self.path.rpartition("/")[2]
-        is_known = self.path.startswith("/tiny/bert/resolve/")
-        body = (FIXTURES / "bert" / name).read_bytes() if is_known else b""
+        _, _, model, _, _, name = self.path.split("/", 5)
+        is_known = model in self.folders and (self.folders[model] / name).is_file()
+        body = (self.folders[model] / name).read_bytes() if is_known else b""
+        missing = {"X-Error-Code": "EntryNotFound" if model in self.folders else "RepoNotFound"}
         self.send_response(200 if is_known else 404)
         found = {"ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": "0" * 40}
-        for key, value in (found if is_known else {"X-Error-Code": "RepoNotFound"}).items():
+        for key, value in (found if is_known else missing).items():
             self.send_header(key, value)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -128,7 +131,10 @@ class Hub(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def test_the_hub(cli, monkeypatch, tmp_path):
+def test_the_hub(cli, monkeypatch, tmp_path, demo_model):
+    te.load(demo_model).export(tmp_path / "static", "model2vec")
+    monkeypatch.setitem(Hub.folders, "static", tmp_path / "static")
+
     def use(port):
         template = f"http://127.0.0.1:{port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -142,6 +148,8 @@ def test_the_hub(cli, monkeypatch, tmp_path):
         use(server.server_port)
         assert cli("embed", "--vectors=hf:tiny/bert", "the bank", "--json").json["shape"] == [2, 8]
         assert cli("embed", "--vectors=hf:tiny/other", "x").failed(1, "no such model")
+        static, demo = te.load("hf:tiny/static"), te.load(demo_model)
+        np.testing.assert_allclose(static.encode(["the cat"]), demo.encode(["the cat"]), atol=1e-6)
         server.shutdown()
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -182,9 +182,11 @@ def train_encoded(
         start = starting_point(config, asked, identity, folder, batches, stepper, initial)
         start = start._replace(rules=corpus.rules)
         steps = start.rounds * batches.steps
+        may_stop = type(model).has_converged is not Model.has_converged
         logger.info(
-            f"Training {config.model} (d_model {config.d_model}, {counted(config.epochs, 'epoch')}"
-            f", {counted(steps, 'step')}) with {stepper.description}."
+            f"Training {config.model} (d_model {config.d_model}, {'up to ' * may_stop}"
+            f"{counted(config.epochs, 'epoch')}, {counted(steps, 'step')}) with "
+            f"{stepper.description}."
         )
         about = {"name": model.name or type(model).__name__, "settings": model.own_settings()}
         info = {
