@@ -10,7 +10,7 @@ import numpy as np
 from absl import app, flags
 from sklearn.neighbors import NearestNeighbors
 
-from experiments.benchmarks.measure import print_header, print_row, tokenembed
+from experiments.benchmarks.measure import Measurement, print_header, print_row, tokenembed
 
 VECTORS = flags.DEFINE_list("vectors", None, "Models.", required=True)
 
@@ -29,7 +29,7 @@ def kept_neighbors(page: str) -> float:
 def main(argv: list[str]) -> None:
     print_header("Model", "Map", "Seconds", "Peak MB", "Neighbours kept")
     with tempfile.TemporaryDirectory() as folder:
-        runs = {}
+        runs: dict[tuple[str, str, Path], Measurement] = {}
         for model in VECTORS.value:
             for method in ("tsne", "pca"):
                 page = Path(folder, f"{len(runs)}.html")

@@ -13,7 +13,8 @@ import tokenembed as te
 # What an input method does. A page's own scripts may not, so this runs in the browser's window.
 COMPOSE = """
 const [text, isFinal] = arguments;
-window.method ??= Cc["@mozilla.org/text-input-processor;1"].createInstance(Ci.nsITextInputProcessor);
+const processors = Cc["@mozilla.org/text-input-processor;1"];
+window.method ??= processors.createInstance(Ci.nsITextInputProcessor);
 window.method.beginInputTransactionForTests(window);
 if (isFinal) return window.method.commitCompositionWith(text);
 window.method.setPendingCompositionString(text);

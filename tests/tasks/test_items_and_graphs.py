@@ -131,6 +131,14 @@ def test_an_edge_list_is_the_same_however_it_is_saved(tmp_path):
         graph_of([(1, 2, 1), (2, 3)])
 
 
+def test_slips_in_the_names_of_nodes_are_reported(tmp_path, notes):
+    assert len(graph_of([("zoë", "a"), ("zoe\u0308", "a")]).names) == 3
+    assert "nodes that differ only" in notes.text
+    (tmp_path / "e.csv").write_text('a,"b, c"\n"d\ne",f\n')
+    with pytest.raises(InputError, match="line 2: a quote"):
+        graph_of(tmp_path / "e.csv")
+
+
 def test_every_node_gets_a_vector(cli):
     cliques = [f"{g}{i} {g}{j}" for g in "Xy" for i in range(8) for j in range(i)]
     Path("g.txt").write_text("\n".join([*cliques, "X0 y0", "lone"]))

@@ -182,4 +182,6 @@ def _read_pairs(path: PathLike) -> Iterable[list[str]]:
         elif line.startswith("#") or (not has_begun and place < 3):
             logger.info(f"{path}, line {number}: skipped a title or a comment.")
         else:
-            raise InputError(f"{path}, line {number}: expected two words. Mend or remove it.")
+            raise InputError(
+                f"{path}, line {number}: expected two words, not {brief(cells)}. Mend or remove it."
+            )

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from tokenembed.data.corpus import Corpus
+from tokenembed.data.twins import warn_of_twins
 from tokenembed.errors import InputError
 from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.documents import as_text
@@ -31,6 +32,7 @@ def event_lines(corpus: Corpus, group_column: str, order_column: str | None) -> 
                 "--order_column all numbers, or all times such as 2024-01-31 09:30."
             )
         groups[_whole(group)].append((moment, spellings.setdefault(item, _whole(item))))
+    warn_of_twins(corpus.name, "items", spellings)
     if skipped:
         logger.warning(f"Skipped {counted(skipped, 'event')} with an empty cell.")
     return [[item for _, item in sorted(own, key=lambda e: e[0])] for own in groups.values()]

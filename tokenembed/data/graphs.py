@@ -15,6 +15,7 @@ from tokenembed import checks
 from tokenembed.data.corpus import Corpus
 from tokenembed.data.encoded import MAX_TOKEN_LENGTH
 from tokenembed.data.reader import read_cells
+from tokenembed.data.twins import warn_of_twins
 from tokenembed.errors import InputError
 from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.documents import is_missing
@@ -67,6 +68,7 @@ def read_graph(corpus: Corpus, is_directed: bool, is_weighted: bool) -> Graph:
         raise InputError(f"{corpus.name}: no edges were found. Put two nodes on each line.")
     if max(map(len, numbers)) > MAX_TOKEN_LENGTH or any("\n" in name for name in numbers):
         raise InputError(f"{corpus.name}: a node's name is a long text. Give an edge list.")
+    warn_of_twins(corpus.name, "nodes", numbers)
     pairs = np.frombuffer(ends, np.int32).reshape(-1, 2)
     return _connected(list(numbers), pairs, np.array(weights) if weights else None, is_directed)
 
@@ -160,8 +162,10 @@ def _file_rows(name: str, lines: Iterator[Any]) -> Iterator[Row]:
         if not isinstance(line, str):
             cells = list(map(str.strip, line))
         elif '"' in line:
-            found = csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True)
+            found = csv.reader([line, ""], delimiter=delimiter or " ", skipinitialspace=True)
             cells = list(map(str.strip, next(found)))
+            if found.line_num > 1:
+                raise InputError(f"{place}{number}: a quote is not closed on its line. Mend it.")
         else:
             cells = list(map(str.strip, line.split(delimiter))) if delimiter else line.split()
         while cells and not cells[-1]:

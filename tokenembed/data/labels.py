@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokenembed.data.corpus import Corpus
+from tokenembed.data.twins import warn_of_twins
 from tokenembed.errors import InputError
 from tokenembed.reporting import brief, counted, logger
 from tokenembed.text.documents import Document
@@ -59,6 +60,4 @@ def require_classes(name: str, labels: list[list[str]], separator: str | None) -
                 f"{name}: {brief(joined[0])} is taken as one label. If it is several, pass "
                 f"--label_separator='{mark}'."
             )
-    spellings = Counter(label.casefold() for label in counts)
-    if twins := sorted(label for label in counts if spellings[label.casefold()] > 1):
-        logger.warning(f"{name}: labels that differ only in case are kept apart: {brief(twins)}")
+    warn_of_twins(name, "labels", counts)
