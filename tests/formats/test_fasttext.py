@@ -65,7 +65,7 @@ def test_vectors_without_ngrams_export_too(demo_model, tmp_path):
     "offset, value, words",
     [
         (4, 13, "too new"),
-        (36, 3, "supervised"),
+        (36, 3, "damaged"),  # It claims to be supervised, but has no labels.
         (88, 0, "quantized"),
         (64, 2**31 - 1, "claims"),
         (40, 7, "damaged"),

@@ -29,6 +29,7 @@ from tokenembed.vectors.text_rows import Tally, kept, report, text_rows
 
 POOLINGS = ("mean", "normalized", "frequency", "whitened", "own")
 _SUMMING = "tokenembed.vectors.summing"
+_RUN = 64  # Rows that are summed in float32. Neither rounding nor memory follows a text's length.
 _PLAIN_ROWS = 1 << 12  # Fewer are summed sooner than that module is loaded.
 
 
@@ -47,8 +48,8 @@ def weighted_means(
     end = 0
     for mean, length in zip(means, lengths.tolist(), strict=True):
         start, end, total = end, end + length, np.zeros(len(mean))
-        for first in range(start, end, _PLAIN_ROWS):  # Memory must not follow a text's length.
-            part = slice(first, min(first + _PLAIN_ROWS, end))
+        for first in range(start, end, _RUN):
+            part = slice(first, min(first + _RUN, end))
             total += weights[part] @ table.take(rows[part], 0)
         divisor = (total @ total) ** 0.5 if normalizes else weights[start:end].sum(dtype=float)
         mean[:] = total / (divisor or 1)

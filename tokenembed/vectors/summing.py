@@ -5,7 +5,7 @@ import numpy as np
 from tokenembed.intrinsics import prefetch
 from tokenembed.jit import compiled, helper
 
-_RUN = 1024  # Rows that are summed in float32. A longer text's runs are summed in float64.
+_RUN = 64  # Rows that are summed in float32. A longer text's runs are summed in float64.
 _LOOKAHEAD = 8
 
 
