@@ -1,6 +1,7 @@
 """Abseil flags from a command's dataclass, in a private `FlagValues`."""
 
 import dataclasses
+import inspect
 import math
 import os
 import textwrap
@@ -111,7 +112,7 @@ def parse(command: Command, name: str, argv: Sequence[str]) -> tuple[Options, li
 def described_flags(command: Command) -> list[tuple[str, str]]:
     """Each flag with its default, and what it means. The command's own come first."""
     classes = command.options.__mro__
-    order = [name for options in classes for name in vars(options).get("__annotations__", ())]
+    order = [name for options in classes for name in inspect.get_annotations(options)]
     described = []
     for field in sorted(
         dataclasses.fields(command.options), key=lambda field: order.index(field.name)

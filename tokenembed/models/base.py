@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -194,7 +195,7 @@ class Model:
 
     def __post_init__(self) -> None:
         for kind in type(self).__mro__:
-            if vars(kind).get("__annotations__") and "__dataclass_fields__" not in vars(kind):
+            if inspect.get_annotations(kind) and "__dataclass_fields__" not in vars(kind):
                 raise UsageError(
                     f"{kind.__name__} has settings, so it needs @dataclass(frozen=True) above it."
                 )
