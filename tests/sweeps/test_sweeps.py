@@ -13,7 +13,7 @@ import pytest
 
 import tokenembed as te
 from tokenembed.errors import InputError, TokenembedError
-from tokenembed.sweeps import executors
+from tokenembed.sweeps import executors, summary
 from tokenembed.sweeps.grid import parse_grid
 from tokenembed.sweeps.summary import summarize
 from tokenembed.sweeps.trial import Outcome, Trial
@@ -238,3 +238,5 @@ def test_the_report_marks_the_best_and_names_no_folder(sweep, small_corpus, tmp_
     for shown in (page, result._repr_html_()):
         assert 'bold"><td>16</td>' in shown and "edge: a higher d_model" in shown
         assert "%)" not in shown and str(small_corpus.parent) not in shown
+    at_the_least = dataclasses.replace(result.settings[0], flags={"window": 1})
+    assert not summary._edges(at_the_least, {"window": [1, 5]})

@@ -24,6 +24,16 @@ def table(count, seed=0):
     return pd.DataFrame({"text": [" ".join(random.permutation(w)) for w in words], "topic": topics})
 
 
+def test_long_texts_train_as_short_ones_do():
+    def articles(count, seed):
+        rows = table(200 * count, seed).groupby("topic").text
+        parts = ((t, own[i : i + 200]) for t, own in rows for i in range(0, len(own), 200))
+        return pd.DataFrame([(" ".join(own), t) for t, own in parts], columns=["text", "topic"])
+
+    unseen = articles(12, seed=1)
+    assert te.train(articles(90, seed=0), CONFIG).predict(unseen) == list(unseen.topic)
+
+
 @pytest.mark.parametrize("has_several", [False, True])
 def test_the_fused_step_is_the_objectives(has_several):
     rows = table(70)

@@ -10,6 +10,7 @@ from typing import Any
 from scipy import stats
 
 from tokenembed.analysis import held_out
+from tokenembed.config import TrainConfig
 from tokenembed.sweeps.grid import Grid, trial_flags
 from tokenembed.sweeps.trial import Outcome, Trial
 from tokenembed.tables import notebook_table
@@ -122,7 +123,8 @@ def _edges(best: Setting, grid: Grid) -> list[str]:
     for name, value in best.flags.items():
         if len(grid[name]) > 1 and all(type(v) in (int, float) for v in grid[name]):
             ends = {min(grid[name]): "lower", max(grid[name]): "higher"}
-            if value in ends:
+            field = TrainConfig.__dataclass_fields__.get(name)
+            if value in ends and value not in (field and field.metadata["within"] or ()):
                 lines.append(f"It lies on the grid's edge: a {ends[value]} {name} may be better.")
     return lines
 

@@ -98,7 +98,7 @@ class ClassifierEmbeddings(Embeddings):
         runs = find_keys(self.other_arrays[parts.RUN_KEYS].view(np.uint64), keys)
         vectors = summed_rows(table, numbers, lengths)
         vectors += summed_rows(self.other_arrays[parts.RUN_ROWS], runs, counts)
-        vectors /= np.sqrt(lengths.clip(1))[:, None]
+        vectors *= parts.text_scales(lengths)[:, None]
         rows = self.other_arrays[parts.LABEL_ROWS]
         scores = vectors @ rows[:, :-1].T
         scores += rows[:, -1]

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from tokenembed.data.encoded import LINE_BREAK, EncodedCorpus
+from tokenembed.formats.classifier_parts import text_scales
 from tokenembed.text.ngrams import NgramScheme, ngram_buckets
 from tokenembed.text.word_ngrams import find_keys, token_hashes, word_ngrams
 
@@ -49,7 +50,7 @@ def make_features(
     assert corpus.labels is not None
     ids = np.concatenate(list(dataclasses.replace(corpus, holdout=0).id_arrays()))
     lengths = np.diff(np.flatnonzero(ids == LINE_BREAK), prepend=-1) - 1
-    ids, weights = ids[ids != LINE_BREAK], 1 / np.sqrt(lengths, dtype=np.float32)
+    ids, weights = ids[ids != LINE_BREAK], text_scales(lengths)
 
     keys, run_counts = word_ngrams(token_hashes(corpus.tokens)[ids], lengths, longest_run)
     run_keys, counts = np.unique(keys, return_counts=True)

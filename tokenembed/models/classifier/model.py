@@ -56,7 +56,7 @@ class Classifier(Model):
     learns_from_labels: ClassVar[bool] = True
     usual_holdout: ClassVar[float] = USUAL_HOLDOUT
     usual_old_rate: ClassVar[float | None] = 1.0
-    held_out_task: ClassVar[str] = "predicting labels"
+    held_out_task: ClassVar[str] = "label prediction"
 
     def with_defaults(self, data: TrainingData) -> Self:
         model = (
