@@ -24,14 +24,14 @@ def table(count, seed=0):
     return pd.DataFrame({"text": [" ".join(random.permutation(w)) for w in words], "topic": topics})
 
 
-def test_long_texts_train_as_short_ones_do():
-    def articles(count, seed):
-        rows = table(200 * count, seed).groupby("topic").text
-        parts = ((t, own[i : i + 200]) for t, own in rows for i in range(0, len(own), 200))
-        return pd.DataFrame([(" ".join(own), t) for t, own in parts], columns=["text", "topic"])
-
-    unseen = articles(12, seed=1)
-    assert te.train(articles(90, seed=0), CONFIG).predict(unseen) == list(unseen.topic)
+def test_long_texts_do_not_diverge():
+    """Words follow Zipf's law, and share their endings. One in a hundred tells the topic."""
+    random = np.random.default_rng(0)
+    topics, ranks = random.integers(4, size=240), random.zipf(1.1, (240, 1500)) % 2000
+    ranks[:, ::100] = 2000 + topics[:, None]
+    texts = [" ".join(f"{rank}ations" for rank in own) for own in ranks.tolist()]
+    rows = pd.DataFrame({"text": texts, "topic": topics.astype(str)})
+    assert (te.train(rows[:200], CONFIG).predict(rows[200:]) == rows.topic[200:]).mean() > 0.9
 
 
 @pytest.mark.parametrize("has_several", [False, True])

@@ -25,6 +25,7 @@ from tokenembed.vectors.embeddings import Embeddings
 _RATES, _LABEL_GAINS = (1.5, 0.2), (0.007, 0.3)
 _GIVEN_NORM, _GIVEN_GAIN = 6, 0.5
 _CURVATURE = 0.25
+_MOST_JOINT_STEP = 4  # Prose stays below it. IDs with a long common part do not.
 _DROPOUT = 0.07
 _PATIENCE = 3  # Epochs.
 _STEP_TEXTS = 32
@@ -227,6 +228,13 @@ def _damping(
     if data.warm:
         gain[: len(data.vocabulary)] *= data.warm.rate_factor * _GIVEN_GAIN
     mass = _CURVATURE * gain * squares * step_texts / len(trained)
+    # Features that nearly all texts have would all correct the same error, and together overshoot.
+    means = np.append(
+        features.tokens[trained].mean(0) @ features.parts, features.runs[trained].mean(0)
+    )
+    rate, pulls = _RATES[bool(data.warm)], _CURVATURE * step_texts * gain * means**2
+    while (joint := rate * pulls @ (1 / (1 + rate * mass))) > _MOST_JOINT_STEP:
+        mass *= 1.1 * joint / _MOST_JOINT_STEP
     shares = features.targets.sum(0) / features.targets.shape[0]
     out = np.full(len(shares), _LABEL_GAINS[bool(data.warm)])
     return {
