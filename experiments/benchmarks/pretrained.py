@@ -23,7 +23,15 @@ from tokenembed.data.decoding import read_lines
 CORPUS = flags.DEFINE_string("corpus", None, "English text.", required=True)
 SENTENCES = flags.DEFINE_integer("sentences", 2000, "How many to time.")
 _MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
-_MODELS = (_MINI_LM, "google-bert/bert-base-uncased", "openai-community/gpt2")
+_MODELS = (
+    _MINI_LM,
+    "google-bert/bert-base-uncased",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "distilbert/distilbert-base-uncased",
+    "sentence-transformers/all-mpnet-base-v2",
+    "openai-community/gpt2",
+)
 _BATCH, _PASSES = 32, 3
 
 
