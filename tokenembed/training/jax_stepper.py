@@ -56,7 +56,8 @@ class JaxStepper:
             raise UsageError(f"--replicas=2 cannot merge the tables of {model.label}. Drop it.")
         self.constants = self._to_devices((batches.constants, factors or batches.damping))
 
-        options = {"xla_gpu_deterministic_ops": True} if config.deterministic else {}
+        must_repeat = config.deterministic and config.platform == "gpu"
+        options = {"xla_gpu_deterministic_ops": True} if must_repeat else {}
         self._run_round = self.jitted_round(mesh, options)
         self._ids_of = jax.jit(jax.vmap(jax.vmap(getattr(self._objective, "ids", lambda _: {}))))
 
