@@ -29,7 +29,7 @@ gpu-code: .venv/.installed
 	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)'); cuda=build/cuda-$$version; \
 	[ -d $$cuda ] || $(BIN)/python -m pip install --quiet --no-deps --target $$cuda \
 		jax-cuda12-plugin==$$version jax-cuda12-pjrt==$$version nvidia-cuda-nvcc-cu12 nvidia-nvjitlink-cu12; \
-	TF_CPP_MIN_LOG_LEVEL=1 PYTHONPATH=$$cuda $(BIN)/python -m experiments.accelerators.compile --gpus=$(SHARED)/data/gpus
+	PYTHONPATH=$$cuda $(BIN)/python -m experiments.accelerators.compile --gpus=$(SHARED)/data/gpus
 
 docs: .venv/.installed
 	$(BIN)/python docs/write_reference.py

@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +47,16 @@ def real_data(request):
     if not folder or not Path(folder, "data").is_dir():
         pytest.skip("needs real data: pass --shared=FOLDER")
     return Path(folder, "data").absolute()
+
+
+@pytest.fixture(scope="session")
+def find_browser(request):
+    def find(*names):
+        if program := next(filter(None, map(shutil.which, names)), None):
+            return program
+        (pytest.fail if request.config.getoption("--browser") else pytest.skip)(f"needs {names[0]}")
+
+    return find
 
 
 @pytest.fixture(scope="session")

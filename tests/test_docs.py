@@ -48,7 +48,7 @@ def run_page(page, cli):
     for language, code in blocks(page):
         if language == "python":
             exec(code, names)
-        elif language == "sh" and not code.startswith(("make", "pip")):
+        elif language == "sh" and not code.startswith("pip"):
             run_commands(re.sub(r"--teacher=\S+", "--teacher=runs/en", code), cli)
     return names
 

@@ -18,6 +18,7 @@ from experiments.accelerators.rounds import Round, computations, first_round, st
 from experiments.benchmarks.measure import print_header, print_row
 from tokenembed.config import MODELS
 from tokenembed.models import rates
+from tokenembed.reporting import logger
 from tokenembed.training.devices import AXIS, ask_for_native_atomics
 
 GPUS = flags.DEFINE_string("gpus", None, "A folder of XLA's descriptions.", required=True)
@@ -70,7 +71,7 @@ def _is_scatter(step: Any, text: str) -> bool:
 
 def main(argv: list[str]) -> None:
     ask_for_native_atomics()
-    logging.getLogger("tokenembed").setLevel(logging.WARNING)
+    logger.setLevel(logging.WARNING)
     jax.config.update("jax_platforms", "cpu")
     print_header("Model", "GPU", "Kernels in a step", "MB of buffers written", "Faults")
     has_faults = False

@@ -35,6 +35,7 @@ def main(argv: list[str]) -> None:
                 page = Path(folder, f"{len(runs)}.html")
                 given = [f"--vectors={model}", f"--projection={method}", f"--output={page}"]
                 runs[model, method, page] = tokenembed("explore", *given)
+        # Scoring comes last, or a later command would inherit its peak.
         for (model, method, page), run in runs.items():
             kept = kept_neighbors(page.read_text("utf-8"))
             print_row(model, method, round(run.seconds), run.megabytes, kept)

@@ -1,7 +1,5 @@
 """The page in real Chromium, which must be on the PATH."""
 
-import shutil
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,10 +25,8 @@ AWKWARD = [
 
 
 @pytest.fixture(scope="module")
-def browser(request):
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        (pytest.fail if request.config.getoption("--browser") else pytest.skip)("needs Chromium")
+def browser(find_browser):
+    program = find_browser("chromium", "chromium-browser")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 

@@ -1,6 +1,5 @@
 """The explorer's gestures in Firefox. Playwright cannot drive a stock one, but Marionette can."""
 
-import shutil
 import socket
 import subprocess
 
@@ -24,10 +23,8 @@ window.method.flushPendingComposition();
 
 
 @pytest.fixture
-def firefox(request, tmp_path):
-    program = shutil.which("firefox-esr") or shutil.which("firefox")
-    if not program:
-        (pytest.fail if request.config.getoption("--browser") else pytest.skip)("needs Firefox")
+def firefox(find_browser, tmp_path):
+    program = find_browser("firefox-esr", "firefox")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     offline = {"network.dns.disabled": "true", "network.proxy.type": 0}  # Or it would call home.

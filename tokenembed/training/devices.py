@@ -72,10 +72,8 @@ def ask_for_native_atomics() -> None:
     """
     import jaxlib.version
 
-    flags, is_slow = (
-        os.environ.get("XLA_FLAGS", ""),
-        (0, 10, 2) <= jaxlib.version.__version_info__ <= (0, 11, 0),
-    )
+    flags = os.environ.get("XLA_FLAGS", "")
+    is_slow = (0, 10, 2) <= jaxlib.version.__version_info__ <= (0, 11, 0)
     has_cuda = importlib.util.find_spec("jax_plugins") is not None
     if is_slow and has_cuda and "xla_backend_extra_options" not in flags:
         os.environ["XLA_FLAGS"] = (

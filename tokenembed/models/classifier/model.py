@@ -222,16 +222,14 @@ def _damping(
     features: Features, trained: np.ndarray, step_texts: int, data: TrainingData
 ) -> dict[str, Damping]:
     """A frequent feature takes shorter steps, as it would under Adagrad."""
-    of_tokens, of_runs = ((m[trained] ** 2).sum(0) for m in (features.tokens, features.runs))
-    squares = np.append(of_tokens @ features.parts**2, of_runs)
+    tokens, runs = features.tokens[trained], features.runs[trained]
+    squares = np.append((tokens**2).sum(0) @ features.parts**2, (runs**2).sum(0))
     gain = (1 + squares) ** -0.5
     if data.warm:
         gain[: len(data.vocabulary)] *= data.warm.rate_factor * _GIVEN_GAIN
     mass = _CURVATURE * gain * squares * step_texts / len(trained)
     # Features that nearly all texts have would all correct the same error, and together overshoot.
-    means = np.append(
-        features.tokens[trained].mean(0) @ features.parts, features.runs[trained].mean(0)
-    )
+    means = np.append(tokens.mean(0) @ features.parts, runs.mean(0))
     rate, pulls = _RATES[bool(data.warm)], _CURVATURE * step_texts * gain * means**2
     while (joint := rate * pulls @ (1 / (1 + rate * mass))) > _MOST_JOINT_STEP:
         mass *= 1.1 * joint / _MOST_JOINT_STEP
